@@ -1,0 +1,32 @@
+"""The errors that reach users as a message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RoutetuneError(Exception):
+    """Something that the user can put right."""
+
+
+class ConfigError(RoutetuneError, ValueError):
+    """A setting, or a file that it names, cannot be used."""
+
+
+class ExpressionError(ConfigError):
+    """An expression, a constraint or a knob database cannot be used."""
+
+
+class RouteError(RoutetuneError):
+    """One route does not build or run. It is recorded, and the search goes on."""
+
+
+class MachineError(RoutetuneError):
+    """The machine is at fault. The job fails, and nothing is held against its route."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name closest to a misspelt one."""
+    by_folded = {name.casefold(): name for name in known}
+    # Matching is quadratic in length, and no real name is this long.
+    matches = get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0)
+    return f"Did you mean '{by_folded[matches[0]]}'?" if matches else "There are none."

@@ -1,0 +1,1 @@
+"""Stopping rules, comparison and accuracy metrics. Nothing here knows a back end."""

@@ -1,0 +1,1 @@
+"""ONNX models: their files, inputs and reference outputs."""

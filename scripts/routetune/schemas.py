@@ -1,0 +1,41 @@
+"""Checks documents against the JSON Schemas in workflow/schemas."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from routetune.errors import nearest
+from routetune.files import Json, read_json
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the workflow inside the package; a checkout has it two folders up.
+_ROOT = _PACKAGE / "_flow" if (_PACKAGE / "_flow").is_dir() else _PACKAGE.parents[1]
+
+
+@cache
+def schema(name: str) -> Json:
+    return read_json(_ROOT / "workflow" / "schemas" / f"{name}.schema.json")
+
+
+def problem(name: str, document: object) -> str | None:
+    """What is wrong with a document, in a sentence, or None where it fits the schema."""
+    # Imported here because most jobs validate nothing, and it would double their start-up time.
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+
+    error = best_match(Draft202012Validator(schema(name)).iter_errors(document))
+    return None if error is None else _describe(error)
+
+
+def _describe(error: Any) -> str:
+    place = ".".join(str(part) for part in error.absolute_path)
+    if error.validator == "additionalProperties":
+        known = error.schema["properties"]
+        key = next(str(key) for key in error.instance if key not in known)
+        return f"Unknown key '{place}{'.' if place else ''}{key}'. {nearest(key, known)}"
+    if error.validator == "enum":
+        values = [str(value) for value in error.validator_value]
+        hint = nearest(str(error.instance), values)
+        return f"{place} cannot be '{error.instance}'; it takes {', '.join(values)}. {hint}"
+    message = error.message if len(error.message) < 300 else f"...{error.message[-200:]}"
+    return f"{place}: {message}." if place else f"{message}."

@@ -1,0 +1,59 @@
+"""What a search is: a pure, seeded function from the trials so far to the next routes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from routetune.space.route import Route
+from routetune.space.space import Space
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One measurement of one route."""
+
+    route: Route
+    time_ms: float | None  # None: it failed, or broke the accuracy limit or another limit
+    noise: float | None = None  # the relative standard error of time_ms, where it was measured
+    fingerprint: str | None = None  # equal for routes known to give the same engine
+
+
+History = Sequence[Observation]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a search knows before the first trial."""
+
+    space: Space
+    batch: int = 8  # routes in a round, for a search that has the choice
+    seed: int = 0
+    allowed: Callable[[dict[str, str]], bool] | None = None
+    min_gain: float | None = None  # None: a gain counts where it is beyond the noise
+    repeats: bool = True  # whether a route may be proposed again
+    idle: frozenset[str] = frozenset()  # knobs for things that the model does not contain
+
+    def allows(self, route: Route) -> bool:
+        return self.allowed is None or self.allowed(self.space.values(route))
+
+
+class Search(ABC):
+    # A search that learns can use any trial of its space, whichever search made it.
+    learns: ClassVar[bool] = False
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.space = problem.space
+
+    @abstractmethod
+    def propose(self, history: History, remaining: int | None) -> list[Route]:
+        """The next round, within the builds that remain. An empty one ends the search."""
+
+    @abstractmethod
+    def best(self, history: History) -> Route:
+        """A measured route that is faster beyond noise, or else the baseline."""
+
+    def index(self, route: Route, position: int) -> int:
+        """The public index of the route that was proposed at a position."""
+        return position

@@ -1,0 +1,58 @@
+"""Runs a search against a Python function."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+from routetune.errors import ConfigError
+from routetune.search import create_search
+from routetune.search.base import Observation, Problem
+from routetune.space.space import Space
+
+
+@dataclass(frozen=True)
+class Result:
+    best: dict[str, str]  # the value of every knob in the expression
+    best_ms: float | None  # the median of its measurements; None where nothing worked
+    trials: list[tuple[dict[str, str], float | None]]  # each call of `measure`, in order
+
+
+def optimize(
+    space: Space,
+    measure: Callable[[dict[str, str]], float | None],
+    search: str = "auto",
+    budget: int | None = None,
+    batch: int = 8,
+    seed: int = 0,
+    allowed: Callable[[dict[str, str]], bool] | None = None,
+    min_gain: float | None = None,
+) -> Result:
+    """Finds the fastest route of a space.
+
+    `measure` takes the value of every knob and gives milliseconds, or None for a failure.
+    `budget` caps its calls, repeats included. `batch` is the most routes proposed before any of
+    their times are known. `allowed` rules routes out without a call. `min_gain` is the least
+    gain that counts, as a fraction; left out, a gain must be beyond the noise.
+    """
+    if batch < 1 or (budget is not None and budget < 1):
+        raise ConfigError(f"budget and batch must be at least 1, not {budget} and {batch}.")
+    searcher = create_search(search, Problem(space, batch, seed, allowed, min_gain))
+    history: list[Observation] = []
+    while len(history) != budget:
+        routes = searcher.propose(history, None if budget is None else budget - len(history))
+        if not routes:
+            break
+        history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
+    best = searcher.best(history)
+    times = [seen.time_ms for seen in history if seen.route == best and seen.time_ms]
+    return Result(
+        best=space.values(best),
+        best_ms=median(times) if times else None,
+        trials=[(space.values(seen.route), seen.time_ms) for seen in history],
+    )
+
+
+def _time(measured: float | None) -> float | None:
+    """As in trtexec, only a finite time above zero is a success."""
+    return float(measured) if measured is not None and 0 < measured < math.inf else None

@@ -1,0 +1,65 @@
+"""trtexec's searches that take one round: `fast` and `full`."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from routetune.errors import ConfigError
+from routetune.search.base import History, Search
+from routetune.search.gains import faster
+from routetune.space.route import Route
+
+MOST_ROUTES = 100_000  # in a plan with no budget
+_MOST_RULED_OUT = 200_000
+
+
+class Sweep(Search):
+    """A search that walks a fixed list of routes, and measures each one once."""
+
+    def best(self, history: History) -> Route:
+        works = [seen for seen in history if seen.time_ms is not None]
+        if any(seen.route == self.space.baseline for seen in works):
+            works = faster(self.problem, history, false_alarms=0.02)
+        if not works:
+            return self.space.baseline
+        return min(works, key=lambda seen: (seen.time_ms, len(seen.route.changes))).route
+
+    def untried(
+        self, routes: Iterable[Route], count: int, history: History, remaining: int | None
+    ) -> list[Route]:
+        """The first of `count` routes that are allowed and have not been measured."""
+        if remaining is None and count > MOST_ROUTES:
+            raise ConfigError(
+                f"This search plans {count:,} routes, and the most without a budget is "
+                f"{MOST_ROUTES:,}. Set budget.builds, vary fewer knobs, or use search: auto."
+            )
+        tried = {seen.route for seen in history}
+        return list(islice(self._allowed(r for r in routes if r not in tried), remaining))
+
+    def _allowed(self, routes: Iterable[Route]) -> Iterable[Route]:
+        ruled_out = 0
+        for route in routes:
+            if self.problem.allows(route):
+                yield route
+            elif (ruled_out := ruled_out + 1) > _MOST_RULED_OUT:
+                raise ConfigError(
+                    f"The constraints ruled out over {_MOST_RULED_OUT:,} routes of this search. "
+                    "Vary fewer knobs, or use search: auto."
+                )
+
+
+class Fast(Sweep):
+    def propose(self, history: History, remaining: int | None) -> list[Route]:
+        space = self.space
+        return self.untried(space.one_at_a_time(), space.count("fast"), history, remaining)
+
+
+class Full(Sweep):
+    def propose(self, history: History, remaining: int | None) -> list[Route]:
+        space = self.space
+        return self.untried(
+            space.combinations(space.terms), space.count("full"), history, remaining
+        )
+
+    def index(self, route: Route, position: int) -> int:
+        index = self.space.full_index(route)
+        return self.space.count("full") if index is None else index

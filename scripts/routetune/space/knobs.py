@@ -1,0 +1,115 @@
+"""Knob databases, in the format that `trtexec --helpBuildRoute` prints."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from routetune.errors import ExpressionError, nearest
+from routetune.files import Json
+from routetune.schemas import problem
+
+Risk = Literal["safe", "lossy", "unsafe"]
+
+# Help text which says that a knob changes what the model computes, or is not meant to be moved.
+_CHANGES_MEANING = re.compile(
+    r"causal mask|user must ensure|\bignore (io|input)|required for functionality|\(testing\)",
+    re.IGNORECASE,
+)
+_LOSES_PRECISION = re.compile(
+    r"imprecise|approx|fp16 acc|\bfor fp8 kernels|to hgemm|to hconv|fast.?math", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    default: str
+    values: tuple[str, ...] | None  # None: the knob is open and lists no values
+    help: str = ""
+    risk: Risk = "safe"
+    integer: bool = True  # what an open knob takes
+
+    def checked(self, value: str) -> str:
+        """The value in its one spelling. TensorRT ignores a bad value, so it must not get one."""
+        if self.values is not None:
+            if value not in self.values and value != self.default:
+                raise ExpressionError(
+                    f"{self.name} cannot be '{value}'; it takes {', '.join(self.values)}. "
+                    + nearest(value, self.values)
+                )
+            return value
+        if not self.integer and re.fullmatch(r"[^\s\[\]|]+", value):
+            return value
+        if not re.fullmatch(r"[+-]?[0-9]{1,19}", value):
+            raise ExpressionError(f"{self.name} cannot be '{value}'; it takes a whole number.")
+        return str(int(value))
+
+    def entry(self) -> Json:
+        """The knob as a database lists it."""
+        form = "int" if self.values is None else f"[{'|'.join(self.values)}]"
+        return {
+            "option": self.name,
+            "allowed_values": f"{self.name}={form}",
+            "default_value": self.default,
+            "help": self.help,
+            "risk": self.risk,
+        }
+
+
+Knobs = Mapping[str, Knob]
+
+
+def database(version: str, knobs: Iterable[Knob]) -> Json:
+    return {"tuner_version": version, "tuner_options": [knob.entry() for knob in knobs]}
+
+
+def read_database(text: str) -> Json:
+    """The database in `text`, which may have log lines before and after it."""
+    start = re.search(r'\{\s*"tuner_(version|options)"', text)
+    if start is None:
+        raise ExpressionError("No knob database found: expected what --helpBuildRoute prints.")
+    try:
+        content: Json = json.JSONDecoder().raw_decode(text, start.start())[0]
+    except (ValueError, RecursionError) as error:
+        raise ExpressionError(f"The knob database is cut off or not JSON: {error}.") from error
+    if fault := problem("knobs", content):
+        raise ExpressionError(f"The knob database is malformed. {fault}")
+    return content
+
+
+def knobs_of(content: Json) -> Knobs:
+    return {entry["option"]: _knob(entry) for entry in content["tuner_options"]}
+
+
+def _knob(entry: Json) -> Knob:
+    form = entry["allowed_values"].rpartition("=")[2].strip()
+    listed = tuple(value.strip() for value in form.strip("[]").split("|"))
+    bounded = form.startswith("[") and "..." not in listed
+    default, text = entry["default_value"], entry.get("help", "")
+    return Knob(
+        name=entry["option"],
+        default=default,
+        values=listed if bounded else None,
+        help=text,
+        risk=entry.get("risk") or _risk(text, default),
+        integer="int" in form or listed[0].isdigit(),
+    )
+
+
+def _risk(text: str, default: str) -> Risk:
+    if _CHANGES_MEANING.search(text):
+        return "unsafe"
+    # Switching off a shortcut that is on by default can only add precision.
+    return "lossy" if default == "off" and _LOSES_PRECISION.search(text) else "safe"
+
+
+def default_expression(knobs: Knobs, lossy: bool) -> str:
+    """Every knob that lists its values and is safe to sweep, with the lossy ones on request."""
+    risks = ("safe", "lossy") if lossy else ("safe",)
+    return " ".join(
+        f"{knob.name}=[{'|'.join(knob.values)}]"
+        for knob in knobs.values()
+        if knob.values is not None and len(knob.values) > 1 and knob.risk in risks
+    )

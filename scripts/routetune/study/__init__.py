@@ -1,0 +1,1 @@
+"""A study's settings, records, store and devices."""

@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of outside data, which is no part of the project."""
+    if not os.environ.get("ROUTETUNE_DATA"):
+        pytest.skip("ROUTETUNE_DATA is not set, and this test reads outside data")
+    return Path(os.environ["ROUTETUNE_DATA"])
