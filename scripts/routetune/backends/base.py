@@ -1,0 +1,94 @@
+"""The one interface that every back end has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from routetune.config import Settings
+from routetune.files import Json
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is tuned. It is worked out once a run, on a machine that may have no device."""
+
+    identity: Json  # digests and settings: all that can change a trial's result, and no more
+    files: list[str]  # the user's files that were read for it
+    algorithm: str
+    threshold: float | None
+    lossy: bool = False  # whether knobs that trade accuracy may be swept unasked
+    operators: list[str] | None = None  # None where the model is not known
+    details: Json = field(default_factory=dict)  # the back end's own
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a device and its libraries say of themselves."""
+
+    environment: dict[str, str]  # "device", and each library's version
+    knobs: Json  # in the format of trtexec --helpBuildRoute
+
+
+@dataclass(frozen=True)
+class Order:
+    """One trial to carry out."""
+
+    route: dict[str, str]  # only the values that differ from the defaults
+    spelling: str  # every knob of the expression, as trtexec writes them
+    folder: Path  # empty; all that is left in it is the engine
+    default: Path | None  # the default route's engine, or None where this is that route
+    known_timing: Callable[[str], Json | None]  # of an engine with this fingerprint
+
+
+@dataclass(frozen=True)
+class Outcome:
+    accuracy: Json  # "losses" by output and metric, and a "fault" that no threshold excuses
+    timing: Json
+    build_s: float
+    memory_bytes: int | None = None
+    fingerprint: str | None = None
+
+
+class Backend(ABC):
+    """Each method but `prepare` runs in a process of its own, which has a device to itself.
+
+    They raise RouteError where a route is at fault, MachineError where the machine is, and
+    ConfigError where the user's settings are.
+    """
+
+    engine_file: ClassVar[str]  # the main file in an engine's folder
+
+    def __init__(self, settings: Settings, scratch: Path, workload: Workload | None = None) -> None:
+        self.settings = settings
+        self.scratch = scratch  # shared by a run's jobs, and removed after it
+        self._workload = workload
+
+    @property
+    def workload(self) -> Workload:
+        assert self._workload is not None, "only prepare and identify work without a workload"
+        return self._workload
+
+    @abstractmethod
+    def prepare(self) -> Workload:
+        """Reads and checks the user's files."""
+
+    @abstractmethod
+    def identify(self) -> Identity:
+        """Asks the device. It is quick, and needs no workload."""
+
+    def set_up(self, kept: Path) -> dict[str, float]:
+        """Puts what all trials share, such as references, in a folder that outlives the run.
+
+        Gives the relative distance from the reference that rounding explains, for each output.
+        """
+        return {}
+
+    @abstractmethod
+    def trial(self, order: Order, kept: Path) -> Outcome:
+        """Builds one engine, checks it and times it."""
+
+    @abstractmethod
+    def retime(self, engines: Sequence[Path]) -> list[Json]:
+        """Loads and times engines afresh, one after another."""

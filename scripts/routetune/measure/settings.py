@@ -1,0 +1,33 @@
+"""How to time an engine, and how to judge its outputs."""
+
+from dataclasses import dataclass
+
+from routetune.files import Json
+
+
+@dataclass(frozen=True)
+class Timing:
+    mode: str = "warm"
+    rule: str = "stdrel"
+    samples: int = 100
+    max_noise: float = 0.005
+    min_samples: int = 10
+    min_seconds: float = 0.1
+    max_seconds: float = 0.25
+    warmup_seconds: float = 0.1
+
+    @classmethod
+    def of(cls, given: Json, needs_tail: bool = False) -> "Timing":
+        defaults: Json = {"min_samples": 200} if needs_tail else {}
+        if given.get("rule", "stdrel") != "stdrel":
+            defaults["max_seconds"] = 15  # these rules are chosen to be followed to their end
+        return cls(**defaults | given)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    algorithm: str = "l0"
+    threshold: float | None = None
+    atol: float = 1e-5
+    rtol: float = 1e-5
+    reference: str = "auto"

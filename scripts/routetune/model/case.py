@@ -1,0 +1,22 @@
+"""A model with its shapes and samples, ready for any back end."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Case:
+    model_files: list[str]  # the model, then its external weights
+    plugins: list[str]  # libraries of custom operators
+    inputs: dict[str, str]  # the name of each one's numpy type
+    outputs: dict[str, str]
+    profiles: dict[str, dict[str, list[int]]]  # each input's "min", "opt" and "max" shape
+    samples: list[str]  # for the accuracy check, as `tensors.save` writes them
+    timed: str  # the sample that is timed, which has the "opt" shapes
+    references: list[str]  # the user's own, one for each sample, or none
+    operators: list[str]
+    weight_types: list[str]
+    digest: str
+
+    @property
+    def model(self) -> str:
+        return self.model_files[0]

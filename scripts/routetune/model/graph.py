@@ -1,0 +1,84 @@
+"""What an ONNX graph says of itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import onnx
+from onnx import helper
+
+from routetune.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    name: str
+    dtype: str
+    dims: tuple[int | str, ...] | None  # text for a dynamic dimension; None for an unknown rank
+
+
+def inputs_of(model: onnx.ModelProto) -> list[Port]:
+    """Older exporters list the weights as inputs too. Those are left out."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [_port(value) for value in model.graph.input if value.name not in weights]
+
+
+def outputs_of(model: onnx.ModelProto) -> list[Port]:
+    return [_port(value) for value in model.graph.output]
+
+
+def _port(value: onnx.ValueInfoProto) -> Port:
+    if value.type.WhichOneof("value") not in ("tensor_type", None):
+        raise ConfigError(f"'{value.name}' is a sequence, map or optional. Only tensors work.")
+    tensor = value.type.tensor_type
+    dims = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in tensor.shape.dim
+    )
+    dtype = dtype_name(tensor.elem_type or onnx.TensorProto.FLOAT)
+    return Port(value.name, dtype, dims if tensor.HasField("shape") else None)
+
+
+def dtype_name(element_type: int) -> str:
+    if element_type == onnx.TensorProto.STRING:
+        return "str"
+    return str(helper.tensor_dtype_to_np_dtype(element_type).name)
+
+
+def subgraphs_of(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Every node, with those in the bodies of If, Loop and functions."""
+    waiting = [model.graph.node, *(function.node for function in model.functions)]
+    while waiting:
+        for node in waiting.pop():
+            yield node
+            waiting += [graph.node for graph in subgraphs_of(node)]
+
+
+def weights_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    yield from model.graph.initializer
+    for node in nodes_of(model):
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        for graph in subgraphs_of(node):
+            yield from graph.initializer
+
+
+def external_locations(model: onnx.ModelProto) -> list[str]:
+    locations = {
+        entry.value
+        for tensor in weights_of(model)
+        for entry in tensor.external_data
+        if entry.key == "location" and tensor.data_location == onnx.TensorProto.EXTERNAL
+    }
+    for location in map(PurePosixPath, locations):
+        if location.is_absolute() or ".." in location.parts:
+            raise ConfigError(f"The model names weights outside its own folder: {location}")
+    return sorted(locations)

@@ -1,0 +1,131 @@
+"""Settles each input's shapes from the model, the config and the samples."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from routetune.errors import ConfigError, nearest
+from routetune.files import Json
+from routetune.model.graph import Port
+from routetune.model.tensors import Tensors
+
+Shape = list[int]
+Profile = dict[str, Shape]
+BOUNDS = ("min", "opt", "max")
+
+
+def parse_shape(name: str, given: Any) -> Shape:
+    """From 1x3x224x224, 1,3,224,224 or a list."""
+    if isinstance(given, list):
+        parts = [str(part).strip() for part in given]
+    else:
+        text = str(given).strip().strip("[]()").rstrip(", ")
+        parts = [part.strip() for part in re.split(r"[xX,\u00d7]", text)] if text else []
+    if not all(re.fullmatch(r"[0-9]{1,12}", part) for part in parts):
+        raise ConfigError(f"shapes.{name}: '{given}' is not a shape such as 1x3x224x224.")
+    return [int(part) for part in parts]
+
+
+def written(dims: Sequence[int | str]) -> str:
+    return "x".join(map(str, dims)) or "[]"
+
+
+def check_names(where: str, names: Sequence[str], known: Sequence[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"{where}: the model has no {kind} '{name}'. {nearest(name, known)}")
+
+
+def resolve(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) -> dict[str, Profile]:
+    """Each input's least, usual and greatest shape. Samples need not hold every input."""
+    check_names("shapes", list(given), [port.name for port in ports], "input")
+    profiles: dict[str, Profile] = {}
+    for port in ports:
+        seen = [list(sample[port.name].shape) for sample in samples if port.name in sample]
+        for shape in seen:
+            _check_fits(port, shape, "a sample")
+        if port.name in given:
+            profiles[port.name] = _given(port, given[port.name], seen)
+        elif seen:
+            profiles[port.name] = _spanning(port, seen)
+    by_symbol = {
+        dim: {bound: profiles[port.name][bound][axis] for bound in BOUNDS}
+        for port in ports
+        if port.name in profiles
+        for axis, dim in enumerate(port.dims or ())
+        if isinstance(dim, str) and dim != "?"
+    }
+    open_ports = [port for port in ports if port.name not in profiles]
+    _check_resolved(open_ports, set(by_symbol))
+    for port in open_ports:
+        profiles[port.name] = {
+            bound: [by_symbol[d][bound] if isinstance(d, str) else d for d in port.dims or ()]
+            for bound in BOUNDS
+        }
+    return {port.name: profiles[port.name] for port in ports}
+
+
+def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
+    profile = {
+        bound: parse_shape(port.name, given[bound] if isinstance(given, dict) else given)
+        for bound in BOUNDS
+    }
+    for shape in profile.values():
+        _check_fits(port, shape, "shapes")
+    if not _between(profile["opt"], profile):
+        raise ConfigError(f"shapes.{port.name} needs min <= opt <= max in every dimension.")
+    for shape in seen:
+        if not _between(shape, profile):
+            span = " to ".join(dict.fromkeys(written(profile[b]) for b in ("min", "max")))
+            raise ConfigError(
+                f"A sample has '{port.name}' at {written(shape)}, but shapes gives {span}. "
+                "Widen that with min, opt and max, or leave it out."
+            )
+    return profile
+
+
+def _spanning(port: Port, seen: Sequence[Shape]) -> Profile:
+    if len({len(shape) for shape in seen}) > 1:
+        raise ConfigError(f"The samples give '{port.name}' different numbers of dimensions.")
+    axes = list(zip(*seen, strict=True))
+    return {"min": [min(a) for a in axes], "opt": seen[0], "max": [max(a) for a in axes]}
+
+
+def _between(shape: Shape, profile: Profile) -> bool:
+    low, high = profile["min"], profile["max"]
+    return len(low) == len(shape) == len(high) and all(
+        least <= size <= most for least, size, most in zip(low, shape, high, strict=True)
+    )
+
+
+def _check_fits(port: Port, shape: Shape, source: str) -> None:
+    if port.dims is None:
+        return
+    if len(shape) != len(port.dims) or any(
+        dim != size for dim, size in zip(port.dims, shape, strict=True) if isinstance(dim, int)
+    ):
+        raise ConfigError(
+            f"Input '{port.name}' is {written(shape)} in {source}, "
+            f"but the model takes {written(port.dims)}."
+        )
+
+
+def _check_resolved(ports: Sequence[Port], symbols: set[str]) -> None:
+    faults, lines = [], []
+    for port in ports:
+        dims = ("?",) if port.dims is None else port.dims
+        unknown = [
+            f"{axis} ('{dim}')" if dim != "?" else str(axis)
+            for axis, dim in enumerate(dims)
+            if isinstance(dim, str) and dim not in symbols
+        ]
+        if unknown:
+            faults.append(f"dimension {', '.join(unknown)} of input '{port.name}'")
+            key = port.name if re.fullmatch(r"[A-Za-z_]\w*", port.name) else json.dumps(port.name)
+            lines.append(f"{key}: {written([d if isinstance(d, int) else 1 for d in dims])}")
+    if faults:
+        raise ConfigError(
+            f"The model leaves open {'; '.join(faults)}. Give real `inputs:`, or add this line "
+            f"with your sizes in place of each 1:\n    shapes: {{{', '.join(lines)}}}"
+        )

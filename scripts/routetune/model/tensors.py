@@ -1,0 +1,59 @@
+"""Named arrays on disk. Nothing is ever unpickled."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from routetune.errors import ConfigError
+from routetune.files import replacing
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """numpy's own types, and those of ml_dtypes such as bfloat16 and int4."""
+    if hasattr(np, name) or name == "str":
+        return np.dtype(name)
+    import ml_dtypes  # slow to import, and seldom needed
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def save(path: Path, tensors: Tensors) -> None:
+    """Keeps any name and any type, which numpy's own keywords and headers cannot."""
+    header = [[name, array.dtype.name] for name, array in tensors.items()]
+    arrays = [a if _native(a) else a.view(f"V{a.itemsize}") for a in tensors.values()]
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        np.savez(stream, *arrays, header=np.array(json.dumps(header)))
+
+
+def load(path: Path) -> Tensors:
+    with np.load(path) as archive:
+        tensors = {}
+        for number, (name, dtype) in enumerate(json.loads(archive["header"].item())):
+            array = archive[f"arr_{number}"]
+            tensors[name] = array if _native(array) else array.view(dtype_named(dtype))
+        return tensors
+
+
+def _native(array: Array) -> bool:
+    return array.dtype.kind != "V" and array.dtype.type.__module__ == "numpy"
+
+
+def load_user_file(path: Path) -> Tensors:
+    """An .npz file, as `numpy.savez(path, NAME=array, ...)` writes it."""
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ConfigError(
+            f"{path} is not a whole .npz file of plain arrays ({error}). "
+            "Write it with numpy.savez(path, NAME=array, ...)."
+        ) from error
