@@ -23,6 +23,17 @@ History = Sequence[Observation]
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What one change does to the time: a ratio below 1 is a gain."""
+
+    knob: str
+    value: str
+    ratio: float
+    low: float  # low and high bound a 95% interval
+    high: float
+
+
+@dataclass(frozen=True)
 class Problem:
     """All that a search knows before the first trial."""
 
@@ -53,6 +64,10 @@ class Search(ABC):
     @abstractmethod
     def best(self, history: History) -> Route:
         """A measured route that is faster beyond noise, or else the baseline."""
+
+    def effects(self, history: History) -> list[Effect]:
+        """The estimated effect of each change, the best first, if the search has a model."""
+        return []
 
     def index(self, route: Route, position: int) -> int:
         """The public index of the route that was proposed at a position."""

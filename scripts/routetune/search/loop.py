@@ -7,7 +7,7 @@ from statistics import median
 
 from routetune.errors import ConfigError
 from routetune.search import create_search
-from routetune.search.base import Observation, Problem
+from routetune.search.base import Effect, Observation, Problem
 from routetune.space.space import Space
 
 
@@ -16,6 +16,7 @@ class Result:
     best: dict[str, str]  # the value of every knob in the expression
     best_ms: float | None  # the median of its measurements; None where nothing worked
     trials: list[tuple[dict[str, str], float | None]]  # each call of `measure`, in order
+    effects: list[Effect]  # the changes, the best first; empty for a search with no model
 
 
 def optimize(
@@ -50,6 +51,7 @@ def optimize(
         best=space.values(best),
         best_ms=median(times) if times else None,
         trials=[(space.values(seen.route), seen.time_ms) for seen in history],
+        effects=searcher.effects(history),
     )
 
 

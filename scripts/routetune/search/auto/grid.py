@@ -1,0 +1,91 @@
+"""Routes as vectors of integers, so that the models can treat many at once."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from routetune.search.base import Problem
+from routetune.space.expression import Term
+from routetune.space.route import Route
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+
+class Grid:
+    """The knobs that vary. A level is one value of one knob, and levels are numbered throughout.
+
+    A point is a route, as the level of each knob. Numeric values are in ascending order.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        terms = [term for term in problem.space.terms if term.alternatives]
+        values = [_ordered(term) for term in terms]
+        self.names = [term.name for term in terms]
+        self.numbers = [_numbers(listed) for listed in values]
+        self.sizes = np.array([len(listed) for listed in values], dtype=np.intp)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.knob = np.repeat(np.arange(len(terms)), self.sizes)
+        self.levels = [(t.name, v) for t, listed in zip(terms, values, strict=True) for v in listed]
+        self.idle = np.array([name in problem.idle for name in self.names], dtype=bool)
+        self.count = math.prod(len(listed) for listed in values)
+        self._level = {pair: level for level, pair in enumerate(self.levels)}
+        self.baseline = np.array([self._level[t.name, t.baseline] for t in terms], dtype=np.intp)
+        self._allowed: dict[bytes, bool] = {}
+
+    def point(self, route: Route) -> Ints:
+        changes = self.problem.space.changes(route)
+        return self.moved(self.baseline, [self._level[pair] for pair in changes.items()])
+
+    def route(self, point: Ints) -> Route:
+        changed = point[point != self.baseline].tolist()
+        return self.problem.space.make(dict(self.levels[level] for level in changed))
+
+    def allows(self, point: Ints) -> bool:
+        if self.problem.allowed is None:
+            return True
+        key = point.tobytes()
+        if key not in self._allowed:
+            self._allowed[key] = self.problem.allows(self.route(point))
+        return self._allowed[key]
+
+    def moved(self, point: Ints, levels: Iterable[int]) -> Ints:
+        moved = point.copy()
+        for level in levels:
+            moved[self.knob[level]] = level
+        return moved
+
+    def neighbours(self, point: Ints) -> Ints:
+        """For each level, the point with that level set."""
+        levels = np.arange(len(self.levels))
+        points = np.tile(point, (len(levels), 1))
+        points[levels, self.knob] = levels
+        return points
+
+    def one_hot(self, points: Ints) -> Floats:
+        table = np.zeros((len(points), len(self.levels)))
+        np.put_along_axis(table, points, 1.0, axis=1)
+        return table
+
+    def random(self, count: int, rng: np.random.Generator) -> Ints:
+        return self.starts + rng.integers(self.sizes, size=(count, len(self.sizes)))
+
+    def everything(self) -> Ints:
+        return self.starts + np.indices(self.sizes.tolist()).reshape(len(self.sizes), self.count).T
+
+
+def _ordered(term: Term) -> list[str]:
+    values = [term.baseline, *term.alternatives]
+    return values if _numbers(values) is None else sorted(values, key=float)
+
+
+def _numbers(values: list[str]) -> Floats | None:
+    try:
+        numbers = np.array([float(value) for value in values])
+    except ValueError:
+        return None
+    return numbers if np.isfinite(numbers).all() else None

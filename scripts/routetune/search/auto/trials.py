@@ -1,0 +1,66 @@
+"""A history as arrays."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from routetune.search.auto.grid import Flags, Grid, Ints
+from routetune.search.base import History
+
+
+class Trials:
+    """The timings, as logarithms, and the failures of the routes that lie in a space."""
+
+    def __init__(self, grid: Grid, history: History) -> None:
+        self.grid = grid
+        history = [seen for seen in history if grid.problem.space.contains(seen.route)]
+        self.builds = len(history)
+        points = np.array([grid.point(seen.route) for seen in history], dtype=np.intp)
+        points = points.reshape(len(history), len(grid.names))
+        worked = np.array([0 < (seen.time_ms or 0) < math.inf for seen in history], dtype=bool)
+        timed = [seen for seen, works in zip(history, worked, strict=True) if works]
+
+        self.tried = {point.tobytes() for point in points}
+        self.failed = points[~worked]
+        self.points = points[worked]
+        self.times = np.log([seen.time_ms or 1.0 for seen in timed])
+        self.errors = np.nan_to_num([seen.noise or 0.0 for seen in timed], posinf=1.0)
+
+        # The rows that share an engine. A timing that they also share is one sample, not several.
+        engines: dict[str | bytes, list[int]] = defaultdict(list)
+        samples: dict[tuple[str, float | None] | int, list[int]] = defaultdict(list)
+        for row, seen in enumerate(timed):
+            engines[seen.fingerprint or self.points[row].tobytes()].append(row)
+            samples[(seen.fingerprint, seen.time_ms) if seen.fingerprint else row].append(row)
+        self.engines = list(engines.values())
+        self.original = np.zeros(len(timed), dtype=bool)
+        self.original[[rows[0] for rows in samples.values()]] = True
+        self.fingerprinted = any(seen.fingerprint for seen in timed)
+
+    @property
+    def baseline_works(self) -> bool:
+        return bool(self.rows(self.grid.baseline).any())
+
+    @property
+    def origin(self) -> Ints:
+        """The point that changes are counted from: the baseline, or else the first that worked."""
+        if self.baseline_works or not len(self.points):
+            return self.grid.baseline
+        first: Ints = self.points[0]
+        return first
+
+    def rows(self, point: Ints) -> Flags:
+        return np.asarray((self.points == point).all(axis=1))
+
+    def twins(self) -> list[tuple[Ints, Ints]]:
+        """Pairs of different points with one engine: each with the plainest point of its engine."""
+        changes = (self.points != self.origin).sum(axis=1)
+        pairs = [(min(rows, key=changes.__getitem__), row) for rows in self.engines for row in rows]
+        points = self.points
+        return [(points[a], points[b]) for a, b in pairs if (points[a] != points[b]).any()]
+
+    def scatter(self) -> tuple[float, int]:
+        """The sum of squares among timings of one engine, and its degrees of freedom."""
+        groups = [self.times[rows][self.original[rows]] for rows in self.engines if len(rows) > 1]
+        return sum(float(g.var()) * len(g) for g in groups), sum(len(g) - 1 for g in groups)
