@@ -8,7 +8,7 @@ RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 .PHONY: run test lint test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
-	@$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
+	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
 test: lint
 	$(BIN)/pytest -n auto --ignore tests/gpu

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+# Snakemake merges config files, so the example is read only when the user has given none.
+if not (workflow.overwrite_configfiles or {"model", "trtexec"} & set(config)):
+    if Path("config/config.yaml").exists():
+
+        configfile: "config/config.yaml"
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/probe.smk"
+include: "workflow/rules/search.smk"
+include: "workflow/rules/verdict.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.publish.output,
+        all_waves,
+
+
+onsuccess:
+    launch.finish(succeeded=True)
+
+
+onerror:
+    launch.finish(succeeded=False)

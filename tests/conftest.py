@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.project import Project
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -10,3 +12,8 @@ def data():
     if not os.environ.get("ROUTETUNE_DATA"):
         pytest.skip("ROUTETUNE_DATA is not set, and this test reads outside data")
     return Path(os.environ["ROUTETUNE_DATA"])
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "a project's {folder}")

@@ -1,0 +1,5 @@
+# This profile overrides the one given with --profile, so it holds nothing that a cluster sets.
+scheduler: greedy
+rerun-incomplete: true
+# routetune holds a lock of its own, which ends with the process and never needs --unlock.
+nolock: true

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from signal import strsignal
 
 
 class RoutetuneError(Exception):
@@ -18,6 +19,14 @@ class ExpressionError(ConfigError):
 
 class RouteError(RoutetuneError):
     """One route does not build or run. It is recorded, and the search goes on."""
+
+
+class KilledError(RouteError):
+    """The process that built or ran a route was ended by a signal."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(f"killed by signal {signal} ({strsignal(signal)})")
+        self.signal = signal
 
 
 class MachineError(RoutetuneError):

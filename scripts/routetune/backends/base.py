@@ -76,7 +76,11 @@ class Backend(ABC):
 
     @abstractmethod
     def identify(self) -> Identity:
-        """Asks the device. It is quick, and needs no workload."""
+        """Asks the device. It needs no workload."""
+
+    def environment(self) -> dict[str, str]:
+        """As much of the identity's environment as is cheap to check before every trial."""
+        return self.identify().environment
 
     def set_up(self, kept: Path) -> dict[str, float]:
         """Puts what all trials share, such as references, in a folder that outlives the run.

@@ -21,7 +21,8 @@ def dtype_named(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes  # slow to import, and seldom needed
 
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def save(path: Path, tensors: Tensors) -> None:

@@ -1,0 +1,98 @@
+"""An engine here is the optimized ONNX file with its run-time options."""
+
+import ctypes
+import platform
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import onnxruntime as ort
+import psutil
+
+from routetune.backends.base import Identity
+from routetune.backends.in_process import InProcess, Runner
+from routetune.backends.onnxruntime import knobs, load
+from routetune.backends.onnxruntime.runner import SessionRunner
+from routetune.errors import RouteError
+from routetune.files import token, write_json
+from routetune.space.knobs import database
+
+
+class OnnxRuntime(InProcess):
+    engine_file = "model.onnx"
+
+    def identify(self) -> Identity:
+        listed = knobs.all_knobs(self.settings.threads)
+        return Identity(self.environment(), database(ort.__version__, listed))
+
+    def environment(self) -> dict[str, str]:
+        threads = str(self.settings.threads)
+        return {"device": _processor(), "threads": threads, "onnxruntime": ort.__version__}
+
+    def build(self, route: dict[str, str], folder: Path) -> None:
+        options = knobs.run_time_options(route, self.settings.threads)
+        options["plugins"] = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]
+        for plugin, name in zip(self.case.plugins, options["plugins"], strict=True):
+            shutil.copyfile(plugin, folder / name)
+        write_json(folder / "options.json", options, indent=2)
+        shutil.copyfile(load.__file__, folder / "load.py")
+
+        building = load.session_options(options | {"entries": {}}, folder.absolute())
+        building.graph_optimization_level = knobs.LEVELS[route.get("-level", "all")]
+        building.optimized_model_filepath = str(folder / self.engine_file)
+        entries = {"session.disable_prepacking": "1"}  # this session never runs
+        if route.get("-gelu_approximation") == "on":
+            entries["optimization.enable_gelu_approximation"] = "1"
+        if len(self.case.model_files) > 1:
+            entries["session.optimized_model_external_initializers_file_name"] = "weights.bin"
+        for key, value in entries.items():
+            building.add_session_config_entry(key, value)
+        off = {k.removeprefix(knobs.OPTIMIZER) for k in route if k.startswith(knobs.OPTIMIZER)}
+        source = self._quantized(route["-int8"]) if "-int8" in route else self.case.model
+        try:
+            ort.InferenceSession(
+                source, building, ["CPUExecutionProvider"], disabled_optimizers=off
+            )
+        except Exception as error:  # its error classes share no base
+            raise RouteError(f"ONNX Runtime cannot build the model: {error}") from error
+
+    def open(self, folder: Path) -> Runner:
+        return SessionRunner(folder)
+
+    def memory_in_use(self) -> int:
+        with suppress(AttributeError):  # only glibc holds on to freed memory, and has this
+            ctypes.CDLL(None).malloc_trim(0)
+        return int(psutil.Process().memory_info().rss)
+
+    def _quantized(self, kind: str) -> str:
+        """Made once a run, since it takes longer than the rest of a build."""
+        folder = self.scratch / f"int8-{kind}"
+        if not folder.is_dir():
+            import onnx
+            from onnxruntime.quantization import quantize_dynamic
+
+            (draft := self.scratch / token()).mkdir()
+            quantize_dynamic(
+                onnx.load(self.case.model),  # given a path, it writes beside the user's model
+                draft / "model.onnx",
+                op_types_to_quantize=["Attention", "LSTM", "MatMul"],
+                per_channel=True,  # several times more accurate, at the same speed
+                reduce_range=kind == "7bit",
+                use_external_data_format=len(self.case.model_files) > 1,
+            )
+            with suppress(OSError):  # another job was quicker
+                draft.rename(folder)
+        return str(folder / "model.onnx")
+
+
+def _processor() -> str:
+    """Virtual machines give one name to several generations, so the model number is added."""
+    try:
+        text = Path("/proc/cpuinfo").read_text()
+    except OSError:
+        return platform.processor() or platform.machine()
+    first = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", text.split("\n\n")[0], re.MULTILINE))
+    keys = ("cpu family", "model", "CPU implementer", "CPU part")
+    numbers = ", ".join(f"{key} {first[key]}" for key in keys if key in first)
+    return f"{first.get('model name', platform.machine())} ({numbers})"

@@ -1,0 +1,99 @@
+"""ONNX Runtime's settings as knobs."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+
+import onnxruntime as ort
+
+from routetune.files import Json
+from routetune.space.knobs import Knob, Risk
+
+OPTIMIZER = "-optimizer:"
+LEVELS = {
+    name: getattr(ort.GraphOptimizationLevel, member)
+    for name, member in {
+        "none": "ORT_DISABLE_ALL",
+        "basic": "ORT_ENABLE_BASIC",
+        "extended": "ORT_ENABLE_EXTENDED",
+        "all": "ORT_ENABLE_ALL",
+    }.items()
+}
+# Rewrite rules are switched off by name as the transformers are, but the log does not list them.
+_RULES = (
+    *("CastElimination", "ClipQuantRewrite", "ConvAddFusion", "ConvBNFusion", "ConvMulFusion"),
+    *("DivMulFusion", "EliminateDropout", "EliminateIdentity", "EliminateSlice"),
+    *("ExpandElimination", "FuseReluClip", "GemmSumFusion", "GemmTransposeFusion"),
+    *("LabelEncoderFusion", "MatMul_BatchNormalization_Fusion", "NoopElimination"),
+    *("NotWhereFusion", "Pad_Fusion", "PreShapeNodeElimination", "ReluQuantRewrite"),
+    "UnsqueezeElimination",
+)
+# These run whatever is asked, or only hold the rules above.
+_NOT_OPTIONAL = re.compile(
+    "RuleBased|CastFloat16|Memcpy|RemoveDuplicateCast|EnsureUniqueDQ|FreeDimensionOverride"
+)
+_LOG_A_SESSION = """
+import onnxruntime as ort
+from onnxruntime.datasets import get_example
+options = ort.SessionOptions()
+options.log_severity_level, options.intra_op_num_threads = 1, 1
+ort.InferenceSession(get_example("sigmoid.onnx"), options, ["CPUExecutionProvider"])
+"""
+
+
+def all_knobs(threads: int) -> Iterator[Knob]:
+    for name in sorted({*_transformers(), *_RULES}):
+        yield _switch(OPTIMIZER + name, "on", f"The graph optimizer {name}.")
+    yield Knob("-level", "all", tuple(LEVELS), "Graph optimization level.")
+    yield _switch("-mem_arena", "on", "Allocate from an arena.")
+    yield _switch("-mem_pattern", "on", "Plan one allocation for all intermediate tensors.")
+    yield _switch("-mem_reuse", "on", "Reuse the buffers of intermediate tensors.")
+    yield _switch("-prepack", "on", "Lay out weights for the kernels when loading.")
+    yield _switch("-spin", "on", "Let idle threads spin instead of sleeping.")
+    yield Knob("-block_base", "0", ("0", "4"), "Hand out work in shrinking blocks. 0: even ones.")
+    counts = sorted({2**power for power in range(threads.bit_length())} | {threads})
+    yield Knob("-threads", str(threads), tuple(map(str, counts)), "Threads within an operator.")
+    yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
+    yield Knob(
+        "-int8",
+        "off",
+        ("off", "on", "7bit"),
+        "Dynamic int8 for matrix products. 7bit weights avoid overflow on x86 without VNNI.",
+        "lossy",
+    )
+
+
+def run_time_options(route: Mapping[str, str], threads: int) -> Json:
+    """What a session needs beside the optimized file."""
+
+    def on(knob: str) -> bool:
+        return route.get(knob, "on") == "on"
+
+    blocks = {"session.dynamic_block_base": route["-block_base"]} if "-block_base" in route else {}
+    return {
+        "attributes": {
+            "intra_op_num_threads": int(route.get("-threads", threads)),
+            "enable_cpu_mem_arena": on("-mem_arena"),
+            "enable_mem_pattern": on("-mem_pattern"),
+            "enable_mem_reuse": on("-mem_reuse"),
+        },
+        "entries": {
+            "session.disable_prepacking": "0" if on("-prepack") else "1",
+            "session.intra_op.allow_spinning": "1" if on("-spin") else "0",
+            **blocks,
+        },
+    }
+
+
+def _switch(name: str, default: str, text: str, risk: Risk = "safe") -> Knob:
+    return Knob(name, default, ("on", "off"), text, risk)
+
+
+def _transformers() -> list[str]:
+    """No API lists them, and they change with each release, but a session logs each one."""
+    log = subprocess.run(
+        [sys.executable, "-P", "-c", _LOG_A_SESSION], capture_output=True, text=True, check=True
+    ).stderr
+    names = re.findall(r"GraphTransformer (\w+) modified", log)
+    return [name for name in names if not _NOT_OPTIONAL.search(name)]

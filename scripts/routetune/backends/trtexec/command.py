@@ -1,0 +1,85 @@
+"""The user's trtexec command line: what a child keeps of it, and the files that it names."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from routetune.errors import ConfigError
+from routetune.files import file_digest
+
+# What trtexec's own tuner drops before it starts a child.
+_PARENT_ONLY = {
+    *("--continue", "--dryRun", "--saveAllEngines", "--saveEngine", "--setBuildRoute"),
+    *("--tuneBuildRouteFile", "--tuneBuildRoutes", "--tuningCacheFile", "--tuningResultFile"),
+    *("--tuningSearch", "--tuningTimeOut"),
+}
+# trtexec writes these files, so their content says nothing of the next trial.
+_WRITTEN = ("--export", "--save", "--timingCacheFile")
+_REFUSED = {
+    "--loadEngine": "no route would be built",
+    "--skipInference": "no route would be timed",
+    "--buildOnly": "no route would be timed",
+}
+
+
+class Command:
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = [word for word in words if word.partition("=")[0] not in _PARENT_ONLY]
+
+    def value(self, flag: str) -> str | None:
+        """What follows the flag's `=`: empty for a bare flag, and None for an absent one."""
+        pairs = (word.partition("=") for word in reversed(self.words))
+        return next((value for name, _, value in pairs if name == flag), None)
+
+    def check(self) -> None:
+        for flag, reason in _REFUSED.items():
+            if self.value(flag) is not None:
+                raise ConfigError(f"Remove {flag} from the trtexec command: {reason}.")
+        if self.value("--device") not in (None, "0"):
+            raise ConfigError(
+                "Remove --device from the trtexec command. Each job is given a GPU of its own; "
+                "choose among them with CUDA_VISIBLE_DEVICES."
+            )
+        model = self.value("--onnx")
+        if model is not None and not _is_file(model):
+            raise ConfigError(f"trtexec's --onnx names {model}, which is not a file.")
+
+    def program(self) -> Path | None:
+        found = shutil.which(self.words[0])
+        return Path(found) if found else None
+
+    def files(self) -> list[str]:
+        return [path for word in self.words[1:] for path in _files_in(word)]
+
+    def identity(self, ignoring: str | None) -> list[str]:
+        """The flags, with the content of each file in place of its path."""
+        words = []
+        for word in self.words[1:]:
+            if word.partition("=")[0] != ignoring:
+                for path in _files_in(word):
+                    before, _, after = word.rpartition(path)
+                    word = before + file_digest(Path(path)) + after
+                words.append(word)
+        return words
+
+
+def _files_in(word: str) -> Iterator[str]:
+    """From a path, --flag=path, --flag=path,path and --flag=name:path,name:path."""
+    if word.startswith(_WRITTEN):
+        return
+    value = word.partition("=")[2] if word.startswith("-") else word
+    if _is_file(value):
+        yield value
+        return
+    for item in value.split(","):
+        pieces = item.split(":")  # both a tensor's name and a path may hold colons
+        tails = (":".join(pieces[start:]).strip("'\"") for start in range(len(pieces)))
+        if path := next(filter(_is_file, tails), None):
+            yield path
+
+
+def _is_file(text: str) -> bool:
+    try:
+        return Path(text).is_file()
+    except OSError:  # too long for a path
+        return False

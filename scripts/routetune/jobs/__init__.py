@@ -1,0 +1,1 @@
+"""What the steps share: starting a run, its state, and the processes that use a device."""

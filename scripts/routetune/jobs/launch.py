@@ -1,0 +1,205 @@
+"""Starts a run, or finds that the last one still stands. This is all that the Snakefile imports."""
+
+import fcntl
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from routetune.backends import KINDS, choose
+from routetune.config import Settings, checked
+from routetune.errors import ConfigError, RoutetuneError
+from routetune.files import (
+    Json,
+    digest,
+    file_digest,
+    file_stamp,
+    read_json,
+    read_json_if_whole,
+    token,
+    write_json,
+    write_text,
+)
+from routetune.gpus import Gpu, installed_gpus, visible_gpus
+from routetune.jobs.run import RUNS, SEAL
+from routetune.report.console import describe
+from routetune.report.results import RESULTS
+from routetune.study.slots import lock
+from routetune.study.store import remove_folder
+
+_CLUSTER_THREADS = 4
+
+
+class Launch:
+    """Snakemake does not know its executor while it parses, so all is worked out on first use."""
+
+    def __init__(self, workflow: Any, config: Json) -> None:
+        self._workflow, self._config = workflow, config
+        self._locks: list[int] = []
+
+    @cached_property
+    def id(self) -> str:
+        try:
+            return self._start()
+        except RoutetuneError as error:
+            raise SystemExit(f"routetune: {error}") from None
+        except OSError as error:
+            raise SystemExit(f"routetune: cannot start: {error}") from None
+
+    @property
+    def folder(self) -> Path:
+        return RUNS / self.id
+
+    def request(self, run: str) -> Json:
+        """A cluster's job parses the Snakefile again, and must not start a run of its own."""
+        if self._workflow.is_main_process:
+            return self._request
+        return read_json(RUNS / run / "request.json")
+
+    def _start(self) -> str:
+        request = self._request
+        live = self._workflow.executor_plugin is not None and not self._workflow.dryrun
+        if live:
+            RUNS.mkdir(parents=True, exist_ok=True)
+            self._take_over()
+        seal = read_json_if_whole(SEAL)
+        standing = str(seal["run"]) if seal and self._stands(seal) else None
+        run = standing or token()
+        if live and standing:
+            say(describe(read_json(RESULTS / "summary.json")))
+        elif live:
+            SEAL.unlink(missing_ok=True)
+            for earlier in filter(Path.is_dir, list(RUNS.iterdir())):
+                remove_folder(earlier)
+            write_text(RUNS / run / "begun", "")
+        if live:
+            write_json(RUNS / run / "request.json", request | {"started": time.time()})
+        return run
+
+    def begun(self, _wildcards: object) -> list[Path]:
+        """A file as new as the run. Without it Snakemake would take older results as finished."""
+        return [path for path in [self.folder / "begun"] if path.exists()]
+
+    @cached_property
+    def _request(self) -> Json:
+        workflow, config = self._workflow, checked(self._config)
+        cluster = workflow.non_local_exec
+        installed = installed_gpus()
+        visible = visible_gpus(installed)
+        backend, why = choose(Settings.of(config), len(visible) if installed else 0, cluster)
+        say(f"routetune: the back end is {backend}, {why}.")
+        needs_gpu = KINDS[backend].needs_gpu
+        cap = workflow.global_resources.get("gpu").value
+        if needs_gpu and cap is not None and cap < 1:
+            raise ConfigError(f"The {backend} back end needs a GPU, but --resources has gpu={cap}.")
+        if needs_gpu:
+            config["threads"] = threads = 1
+            devices = [] if cluster else _gpu_slots(visible, cap)
+            if devices:
+                workflow.register_resource("gpu", cap := min(cap or len(devices), len(devices)))
+        elif cluster:
+            threads, devices = config.setdefault("threads", _CLUSTER_THREADS), []
+        else:
+            # A trial takes every core of the run, so that no other job disturbs its timing.
+            threads, devices = workflow._cores or 1, [{"key": "cpu", "variables": {}}]
+            config["threads"] = min(config.get("threads", threads), self._cores_given(threads))
+        config["backend"] = backend
+        return {
+            "config": config,
+            "name": config.get("name") or _study_name(config),
+            "devices": devices,
+            "gpu": int(needs_gpu),
+            "job_threads": threads,
+            "slots": (cap if needs_gpu else None) or (workflow.nodes if cluster else 1),
+            "digest": digest([config, _library_versions()]),
+        }
+
+    def _cores_given(self, cores: int) -> int:
+        settings = self._workflow.resource_settings
+        usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        override = getattr(settings.overwrite_threads.get("trial"), "value", None)
+        return min(n for n in (cores, usable, settings.max_threads, override) if isinstance(n, int))
+
+    def _take_over(self) -> None:
+        """Snakemake's own lock outlives kill -9, so the profile turns it off in favour of these."""
+        self._locks.append(os.open(RUNS / "run.lock", os.O_RDWR | os.O_CREAT, 0o666))
+        if not lock(self._locks[0]):
+            raise ConfigError(f"Another run is using {RESULTS.absolute()}. Wait for it to end.")
+        with (RUNS / "jobs.lock").open("a+") as jobs:
+            if not lock(jobs.fileno()):
+                say("routetune: waiting for the jobs that an earlier run left behind.")
+                fcntl.flock(jobs, fcntl.LOCK_EX)
+
+    def _stands(self, seal: Json) -> bool:
+        """Whether the settings, the files, the results and the device are as they were."""
+        if seal.get("digest") != self._request["digest"]:
+            return False
+        if any(file_stamp(Path(path)) != stamp for path, stamp in seal["stamps"].items()):
+            return False
+        for path, content in seal["digests"].items():
+            if not Path(path).is_file() or file_digest(Path(path)) != content:
+                return False
+        devices = self._request["devices"]  # none on a cluster, where asking would take a job
+        return not devices or _step("recheck", RUNS / seal["run"], devices[0]["variables"]) == 0
+
+    def finish(self, succeeded: bool) -> None:
+        """Ends the output with the result or, after a failure, with its cause."""
+        error = self.folder / "error.txt"
+        if not succeeded and (self.folder / "ledger.json").exists():
+            _step("salvage", self.folder, {})
+        if (self.folder / "published").exists() and (RESULTS / "summary.json").exists():
+            say("\n" + describe(read_json(RESULTS / "summary.json")))
+        if not succeeded and error.exists():
+            say(f"\nroutetune: {error.read_text(encoding='utf-8')}")
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _step(name: str, folder: Path, variables: dict[str, str]) -> int:
+    log = folder / "logs" / f"{name}.log"
+    command = [sys.executable, "-P", "-m", "routetune.steps", name, str(folder), str(log)]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, env=os.environ | variables).returncode
+
+
+def _gpu_slots(visible: list[Gpu], cap: int | None) -> list[Json]:
+    if not visible and "CUDA_VISIBLE_DEVICES" in os.environ:
+        raise ConfigError("The back end needs a GPU, but CUDA_VISIBLE_DEVICES lists none.")
+    gpus = visible or [Gpu(str(number)) for number in range(cap or 1)]
+    models = sorted({gpu.name for gpu in gpus if gpu.name})
+    if len(models) > 1:
+        alike = ",".join(gpu.id for gpu in gpus if gpu.name == models[0])
+        raise ConfigError(
+            f"The GPUs are of different models ({', '.join(models)}), and their timings must not "
+            f"mix. Choose one model, as with CUDA_VISIBLE_DEVICES={alike}."
+        )
+    # CUDA numbers the devices as nvidia-smi does only when told to.
+    order = {"CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")}
+    return [
+        {"key": gpu.uuid or gpu.id, "variables": {"CUDA_VISIBLE_DEVICES": gpu.id} | order}
+        for gpu in gpus
+    ]
+
+
+def _study_name(config: Json) -> str:
+    """The model's file name or, for the Hub, its repository's, made safe for a path."""
+    flags = (word for word in config.get("trtexec", []) if word.startswith("--onnx="))
+    model = config.get("model") or next(flags, "=model").partition("=")[2]
+    hub = re.match(r"hf://[^/]+/([^/@]+)", model)
+    name = hub[1] if hub else PurePosixPath(model).stem
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", name).lstrip("._-")[:100] or "model"
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {}
+    for package in ("routetune", *(name for kind in KINDS.values() for name in kind.packages)):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

@@ -1,0 +1,140 @@
+"""Drives a search over the store: what is measured already is never asked for again."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from routetune.errors import ConfigError
+from routetune.files import digest
+from routetune.jobs.run import Run
+from routetune.search import create_search
+from routetune.search.base import Observation, Problem, Search
+from routetune.space.constraints import Constraints
+from routetune.space.idle import idle_knobs
+from routetune.space.route import Route
+from routetune.space.space import Space
+from routetune.study.ledger import Entry, Ledger
+from routetune.study.trials import Trial
+
+_SMALLEST_BATCH = 4  # smaller rounds would spend more on planning than they save in builds
+_LONGEST_ROUND = 10_000  # with a budget, a sweep is listed this much at a time
+
+
+class Rounds:
+    def __init__(self, run: Run, first: bool) -> None:
+        self._run, self._judge = run, run.judge()
+        self.ledger = self._opening() if first else run.ledger()
+        self.trials: dict[Route, Trial] = {}
+        self._look_up(self.ledger.entries)
+
+    @cached_property
+    def search(self) -> Search:
+        run, slots = self._run, self._run.request["slots"]
+        settings, space = run.settings, run.space
+        constraints = Constraints(settings.constraints, run.knobs, space)
+        if broken := constraints.broken(space.values(space.baseline)):
+            raise ConfigError(
+                f"The default route breaks the constraint '{broken}'. Every route is compared "
+                "with it, so fix a knob in the expression, as in -knob=value, to make it hold."
+            )
+        problem = Problem(
+            space,
+            batch=slots * -(-_SMALLEST_BATCH // slots),
+            seed=settings.seed,
+            allowed=constraints if settings.constraints else None,
+            min_gain=settings.min_gain,
+            repeats=False,  # the verdict times engines again, which needs no build
+            idle=idle_knobs((term.knob for term in space.terms), run.workload.operators),
+        )
+        search = create_search(settings.search, problem)
+        if not search.learns:
+            return search
+        # The order of the expression must not change what such a search does.
+        terms = [replace(t, values=_in_order(t.values, t.knob.values)) for t in space.terms]
+        ordered = Space(sorted(terms, key=lambda term: term.name))
+        return create_search(settings.search, replace(problem, space=ordered))
+
+    def pending(self) -> list[Entry]:
+        """The routes to build next, after as many rounds as the store can answer."""
+        while True:
+            if waiting := [
+                entry for entry in self.ledger.entries if entry.route not in self.trials
+            ]:
+                return waiting
+            self.check_default()
+            if not self._next_round():
+                return []
+
+    def history(self) -> list[Observation]:
+        baseline = self._run.space.baseline
+        return [
+            Observation(t.route, t.time_ms, t.noise, t.fingerprint)
+            if t.eligible or t.route == baseline
+            else Observation(t.route, None)
+            for entry in self.ledger.entries
+            if (t := self.trials.get(entry.route))
+        ]
+
+    def check_default(self) -> None:
+        default = self.trials.get(self._run.space.baseline)
+        if default is not None and default.status != "ok":
+            raise ConfigError(
+                f"The default route itself fails the accuracy check: {default.reason}. "
+                "Check the inputs and references, or set a threshold that it meets."
+            )
+
+    def save(self) -> None:
+        if self.search.learns:
+            self._run.store.write("searches", self._key, self.ledger.as_json())
+
+    def _next_round(self) -> bool:
+        budget, ledger, baseline = self._run.settings.budget, self.ledger, self._run.space.baseline
+        remaining = None if budget.builds is None else max(0, budget.builds - ledger.spent)
+        if remaining == 0:
+            return False
+        if not self.search.learns and (remaining or budget.seconds):
+            remaining = min(remaining or _LONGEST_ROUND, _LONGEST_ROUND)
+        routes = self.search.propose(self.history(), remaining)
+        if baseline not in self.trials and baseline not in routes:
+            routes = [baseline, *routes][:remaining]
+        first, number = len(ledger.entries), ledger.rounds + 1
+        added = [
+            Entry(self.search.index(route, first + place), route, number)
+            for place, route in enumerate(routes)
+        ]
+        ledger.entries += added
+        self._look_up(added)
+        return bool(added)
+
+    def _opening(self) -> Ledger:
+        """A sweep starts again, since it retraces its steps. A search that learns carries on."""
+        if not self.search.learns:
+            return Ledger()
+        run = self._run
+        entries = Ledger.of(run.store.read("searches", self._key)).entries
+        room = run.settings.budget.builds or len(entries)
+        spent = [entry for entry in entries if not entry.inherited]
+        unpaid = {e.route for e in spent[room:] if self._judge.trial(e.route.id) is None}
+        entries = [entry for entry in entries if entry.route not in unpaid]
+        listed = {entry.route.id for entry in entries}
+        others = (self._judge.trial(id) for id in run.store.names("trials") if id not in listed)
+        found = [trial.route for trial in others if trial and run.space.contains(trial.route)]
+        found.sort(key=lambda route: (len(run.space.changes(route)), route.id))
+        entries += [Entry(0, route, 0, inherited=True) for route in found]
+        return Ledger([replace(entry, index=index) for index, entry in enumerate(entries)])
+
+    def _look_up(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if trial := self._judge.trial(entry.route.id):
+                self.trials[entry.route] = trial
+
+    @property
+    def _key(self) -> str:
+        settings = self._run.settings
+        terms = {term.name: [term.fixed, *sorted(term.values)] for term in self._run.space.terms}
+        return digest([settings.search, settings.seed, sorted(settings.constraints), terms])
+
+
+def _in_order(values: tuple[str, ...], listed: tuple[str, ...] | None) -> tuple[str, ...]:
+    """As the database lists them, or else by size."""
+    rank = {value: place for place, value in enumerate(listed or ())}
+    return tuple(sorted(values, key=lambda value: (rank.get(value, -1), len(value), value)))

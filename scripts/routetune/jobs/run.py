@@ -1,0 +1,101 @@
+"""One run of the workflow, as its steps see it.
+
+Snakemake sees only a run's own files, which are new each time that anything has changed. What is
+costly is in the store, keyed by identity, so no rerun trigger decides what is reused.
+"""
+
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from routetune.backends.base import Workload
+from routetune.config import Settings
+from routetune.errors import MachineError
+from routetune.files import Json, file_stamp, read_json, read_json_if_whole
+from routetune.jobs.supervise import run_worker
+from routetune.measure.tolerance import Tolerance
+from routetune.report.results import RESULTS
+from routetune.space.expression import parse_terms
+from routetune.space.knobs import Knobs, knobs_of
+from routetune.space.space import Space
+from routetune.study.ledger import Ledger
+from routetune.study.slots import Slot
+from routetune.study.store import Store
+from routetune.study.trials import Judge
+
+RUNS = RESULTS / ".runs"
+STORE = RESULTS / ".store"
+SEAL = RUNS / "finished.json"
+
+
+class Run:
+    def __init__(self, folder: Path, log: Path) -> None:
+        self.folder, self.log = folder, log
+        self.scratch = (folder / "scratch").absolute()
+        self.request = read_json(folder / "request.json")
+        self.settings = Settings.of(self.request["config"])
+        self.name: str = self.request["name"]
+
+    @cached_property
+    def prepared(self) -> Json:
+        return read_json(self.folder / "workload.json")
+
+    @cached_property
+    def workload(self) -> Workload:
+        return Workload(**self.prepared["workload"])
+
+    @cached_property
+    def probed(self) -> Json:
+        return read_json(self.folder / "probe.json")
+
+    @cached_property
+    def knobs(self) -> Knobs:
+        return knobs_of(self.probed["knobs"])
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(parse_terms(self.probed["expression"], self.knobs))
+
+    @cached_property
+    def store(self) -> Store:
+        return Store((STORE / self.probed["study_id"]).absolute())
+
+    @cached_property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.workload.algorithm, self.workload.threshold, self.probed["floors"])
+
+    def judge(self) -> Judge:
+        return Judge(self.store, self.settings, self.tolerance, self.space.baseline)
+
+    def ledger(self) -> Ledger:
+        return Ledger.of(read_json_if_whole(self.folder / "ledger.json"))
+
+    def member(self, route_id: str) -> Path:
+        """Says which entry of the ledger a route is. Only those with a job or an engine have it."""
+        return self.folder / "members" / f"{route_id}.json"
+
+    def out_of_time(self) -> bool:
+        seconds = self.settings.budget.seconds
+        return seconds is not None and time.time() > self.request["started"] + seconds
+
+    def check_files(self) -> None:
+        """A result must never be stored under the identity of other bytes."""
+        for path, stamp in self.prepared["stamps"].items():
+            if file_stamp(Path(path)) != stamp:
+                raise MachineError(f"{path} changed during the run. Run again to tune the new one.")
+
+    def work(self, slot: Slot, task: Json, log: Path | None = None, times: int = 1) -> Any:
+        """Has the back end carry out a task in a process of its own."""
+        self.scratch.mkdir(exist_ok=True)
+        task = {"config": self.request["config"], "scratch": str(self.scratch)} | task
+        if task["action"] != "identify":
+            task = {
+                "workload": self.prepared["workload"],
+                "environment": self.probed["environment"],
+                "store": str(self.store.folder),
+            } | task
+        seconds = times * self.settings.budget.seconds_per_build
+        if task["action"] != "trial":
+            seconds = max(seconds, 120)  # a tight limit is meant for builds
+        return run_worker(task, slot, log or self.log, seconds)

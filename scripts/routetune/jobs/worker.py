@@ -1,0 +1,84 @@
+"""The process that uses a device. It reads one task as JSON, and answers with one object."""
+
+import errno
+import json
+import os
+import sys
+import traceback
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from routetune.backends import backend_class
+from routetune.backends.base import Backend, Order, Workload
+from routetune.config import Settings
+from routetune.errors import ConfigError, KilledError, MachineError, RouteError
+from routetune.files import Json
+from routetune.study.store import Store
+
+_MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE}
+
+
+def perform(task: Json) -> object:
+    settings = Settings.of(task["config"])
+    workload = Workload(**task["workload"]) if task.get("workload") else None
+    backend = backend_class(settings.backend)(settings, Path(task["scratch"]), workload)
+    if task["action"] == "identify":
+        return asdict(backend.identify())
+    _check_device(backend, task["environment"])
+    store = Store(Path(task["store"]))
+    if task["action"] == "set_up":
+        return backend.set_up(store.folder)
+    if task["action"] == "retime":
+        return backend.retime([store.engine(route_id) for route_id in task["engines"]])
+    order = Order(
+        route=task["route"],
+        spelling=task["spelling"],
+        folder=Path(task["folder"]),
+        default=store.engine(task["default"]) if task["default"] else None,
+        known_timing=partial(store.read, "timings"),
+    )
+    return asdict(backend.trial(order, store.folder))
+
+
+def _check_device(backend: Backend, expected: dict[str, str]) -> None:
+    for key, found in backend.environment().items():
+        if expected.get(key) != found:
+            raise MachineError(
+                f"This job has {key} '{found}', but the study has '{expected.get(key)}', and their "
+                "timings must not mix. Choose devices of one model, with CUDA_VISIBLE_DEVICES or "
+                "on a cluster with the gpu_model resource, and run again."
+            )
+
+
+def answer(task: Json) -> Json:
+    try:
+        return {"result": perform(task)}
+    except KilledError as error:
+        return {"signal": error.signal}
+    except ConfigError as error:
+        return {"fault": "config", "message": str(error)}
+    except (MachineError, ImportError) as error:
+        return {"fault": "machine", "message": str(error)}
+    except RouteError as error:
+        return {"fault": "route", "message": str(error)}
+    except Exception as error:
+        traceback.print_exc()
+        machine = isinstance(error, OSError) and error.errno in _MACHINE_ERRNOS
+        message = "out of memory" if isinstance(error, MemoryError) else repr(error)
+        return {"fault": "machine" if machine else "route", "message": message}
+
+
+def main() -> None:
+    # Libraries print to the standard output too, so the answer gets a copy of its own.
+    channel = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    reply = answer(json.load(sys.stdin))
+    sys.stdout.flush()
+    channel.write(json.dumps(reply))
+    channel.flush()
+    os._exit(0)  # a GPU library's clean-up may crash or hang, and there is nothing left to save
+
+
+if __name__ == "__main__":
+    main()

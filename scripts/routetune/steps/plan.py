@@ -1,0 +1,60 @@
+"""Gathers the timings so far, and lists the next wave of trials. An empty wave ends the search."""
+
+from dataclasses import asdict
+
+from routetune.files import read_json, write_json
+from routetune.jobs.rounds import Rounds
+from routetune.jobs.run import Run
+from routetune.study.finalists import finalists
+from routetune.study.ledger import Entry
+
+# A long round is handed out in waves. That keeps the DAG small, and when time runs out few jobs
+# are left to skip. Waves grow with the study, so that all the plans together take linear time.
+_WAVE_PER_SLOT = 64
+
+
+def main(run: Run, wave: str) -> None:
+    if wave == "0":
+        run.store.remove_damaged_engines()
+    rounds = Rounds(run, first=wave == "0")
+    rebuilt = [] if wave == "0" else read_json(run.folder / f"plan-{int(wave) - 1}.json")["rebuilt"]
+    jobs = _wave(run, rounds, rebuilt)
+    rebuilt += [entry.route.id for entry in jobs if entry.route in rounds.trials]
+
+    rounds.save()
+    write_json(run.folder / "ledger.json", rounds.ledger.as_json())
+    engines = set(run.store.engine_ids())
+    for entry in [*jobs, *(e for e in rounds.ledger.entries if e.route.id in engines)]:
+        member = entry.as_json() | {"planned": len(rounds.ledger.entries)}
+        write_json(run.member(entry.route.id), member)
+    waiting = [entry for entry in rounds.ledger.entries if entry.route not in rounds.trials]
+    effects = [] if jobs else rounds.search.effects(rounds.history())
+    write_json(
+        run.folder / f"plan-{wave}.json",
+        {
+            "jobs": {entry.route.id: entry.index for entry in jobs},
+            "settled_below": min((entry.index for entry in waiting), default=0),
+            "rebuilt": rebuilt,
+            "effects": [asdict(effect) for effect in effects],
+        },
+    )
+
+
+def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
+    pending = rounds.pending()
+    rounds.check_default()
+    entries = {entry.route: entry for entry in rounds.ledger.entries}
+    baseline = run.space.baseline
+    # The others are timed beside the default's engine, and if it fails there is no study.
+    if baseline not in rounds.trials or run.store.manifest(baseline.id) is None:
+        return [entries[baseline]]
+    if pending and not run.out_of_time():
+        return pending[: max(_WAVE_PER_SLOT * run.request["slots"], len(rounds.trials) // 2)]
+    # The leader's engine may have been deleted, or given up while other settings ruled it out.
+    ranked = finalists(rounds.trials.values(), rounds.trials[baseline], len(entries))
+    for route in (trial.route for trial in ranked):
+        if run.store.manifest(route.id) is not None:
+            break
+        if route.id not in rebuilt:
+            return [entries[route]]
+    return []

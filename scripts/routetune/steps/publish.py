@@ -1,0 +1,59 @@
+"""Hands over the winning engine, and writes the summary and the table of trials."""
+
+import shutil
+from pathlib import Path
+
+from routetune.errors import MachineError
+from routetune.files import Json, file_digest, file_stamp, read_json, token, write_json
+from routetune.jobs.engines import prune_after_verdict
+from routetune.jobs.outcome import Outcome
+from routetune.jobs.run import SEAL, Run
+from routetune.report.results import RESULTS
+from routetune.space.route import Route
+from routetune.study.store import holds, remove_folder
+
+
+def main(run: Run, last_plan: str) -> None:
+    verdict = read_json(run.folder / "verdict.json")
+    outcome = Outcome(run, skipped_because="budget.seconds ran out")
+    default = outcome.trials[run.space.baseline]
+    winner = next(route for route in outcome.trials if route.id == verdict["winner"])
+    best = RESULTS / run.name / "best"
+    _export(run, winner, verdict["files"][winner.id], best)
+    effects = read_json(Path(last_plan))["effects"]
+    outcome.publish(winner, best, verdict, effects)
+    prune_after_verdict(run, list(outcome.trials.values()), default, len(outcome.trials))
+    for cached in filter(Path.is_dir, list(run.scratch.iterdir())):
+        remove_folder(cached)
+    if outcome.complete:
+        _seal(run)
+
+
+def _export(run: Run, winner: Route, files: Json, best: Path) -> None:
+    """A copy, not a link, so that nothing done to it can reach the store."""
+    if holds(best, {"files": files}):
+        return
+    draft = run.scratch / token()
+    shutil.copytree(run.store.engine(winner.id), draft)
+    if not holds(draft, {"files": files}):
+        raise MachineError("The winning engine changed after it was timed. Run again.")
+    best.parent.mkdir(exist_ok=True)
+    remove_folder(best)
+    draft.rename(best)
+
+
+def _seal(run: Run) -> None:
+    """Notes what the results rest on, so that the next run can tell if it has anything to do."""
+    results = [path for path in (RESULTS / run.name).rglob("*") if "__pycache__" not in path.parts]
+    stamps = {str(path): file_stamp(path) for path in results if path.is_file()}
+    # Snakemake touches a rule's outputs after it, so those go by their content.
+    tables = [RESULTS / "summary.json", RESULTS / "trials.csv"]
+    write_json(
+        SEAL,
+        {
+            "run": run.folder.name,
+            "digest": run.request["digest"],
+            "stamps": run.prepared["stamps"] | stamps,
+            "digests": {str(path): file_digest(path) for path in tables},
+        },
+    )

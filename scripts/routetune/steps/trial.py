@@ -1,0 +1,102 @@
+"""Builds, checks and times one route, on a device of its own."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from routetune.errors import MachineError, RouteError
+from routetune.files import Json, read_json, token, write_text
+from routetune.jobs.engines import prune_in_passing
+from routetune.jobs.run import Run
+from routetune.jobs.supervise import OverdueError, log_tail
+from routetune.report.console import progress
+from routetune.report.results import publish_trial
+from routetune.space.route import Route
+from routetune.study.ledger import Entry
+from routetune.study.slots import Slot, device_slot
+
+_SPARE_BYTES = 16_000_000
+
+
+def main(run: Run, route_id: str, done: str) -> None:
+    member = read_json(run.member(route_id))
+    entry = Entry.of(member)
+    with device_slot(run.request["devices"]) as slot:
+        known = run.judge().trial(route_id)
+        if known is None:
+            if entry.route == run.space.baseline or not run.out_of_time():
+                _try(run, slot, entry.route, record=True)
+        elif known.time_ms is not None and run.store.manifest(route_id) is None:
+            # The search has acted on the recorded timing, so only the engine is replaced.
+            _try(run, slot, entry.route, record=False)
+    judge = run.judge()
+    if trial := judge.trial(route_id):
+        publish_trial(run.name, run.space, run.store, entry, trial)
+        print(progress(entry.index, run.space.changes(entry.route), trial), file=sys.stderr)
+        prune_in_passing(run, judge, member["planned"])
+    write_text(Path(done), "")
+
+
+def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
+    store, baseline = run.store, run.space.baseline
+    log = store.log(route.id)
+    log.unlink(missing_ok=True)
+    (folder := run.scratch / token()).mkdir(parents=True)
+    task = {
+        "action": "trial",
+        "route": route.as_dict(),
+        "spelling": run.space.spell(route),
+        "folder": str(folder),
+        "default": None if route == baseline else baseline.id,
+    }
+    try:
+        try:
+            outcome = run.work(slot, task, log)
+        except RouteError as error:
+            result = _failure(run, slot, route, error)
+        else:
+            _check_disk(run, needed=0)  # a program may leave a cut-off engine and say nothing
+            run.check_files()
+            engine_bytes = store.add_engine(route.id, folder, outcome["accuracy"])
+            result = _measured(run, route, outcome) | {"engine_bytes": engine_bytes}
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    if record:
+        store.write("trials", route.id, {"route": route.as_dict()} | result)
+
+
+def _measured(run: Run, route: Route, outcome: Json) -> Json:
+    # An engine that equals an earlier one comes with that one's timing, and so with its ids.
+    timing = {"route_id": route.id, "default_id": run.space.baseline.id} | outcome["timing"]
+    if outcome["fingerprint"] and timing["route_id"] == route.id:
+        run.store.write("timings", outcome["fingerprint"], timing)
+    timing.pop("format", None)
+    return outcome | {"status": "measured", "timing": timing}
+
+
+def _failure(run: Run, slot: Slot, route: Route, error: RouteError) -> Json:
+    """What to record against a route, once the machine is cleared of blame."""
+    baseline, tail = run.space.baseline, log_tail(run.store.log(route.id))
+    default = run.store.manifest(baseline.id)
+    files = default["files"].values() if default else ()
+    _check_disk(run, needed=sum(file["bytes"] for file in files))
+    run.check_files()
+    if route == baseline:
+        ending = f" Its log ends:\n{tail}" if tail else ""
+        raise RouteError(f"The default route itself fails: {str(error).rstrip('.')}.{ending}")
+    try:
+        run.work(slot, {"action": "retime", "engines": [baseline.id]})
+    except RouteError as control:
+        raise MachineError(
+            f"A route failed ({error}), but the default engine no longer runs either ({control}). "
+            f"Nothing is recorded; run again once the machine works. See {run.log}."
+        ) from control
+    result: Json = {"status": "failed", "reason": str(error)[:2000], "log_tail": tail}
+    if isinstance(error, OverdueError):
+        result |= {"status": "timeout", "timeout_s": run.settings.budget.seconds_per_build}
+    return result
+
+
+def _check_disk(run: Run, needed: int) -> None:
+    if shutil.disk_usage(run.scratch).free < needed + _SPARE_BYTES:
+        raise MachineError(f"The disk that holds {run.store.folder} is full. Free some space.")

@@ -1,0 +1,91 @@
+"""A stored record, judged by the settings of the present run."""
+
+from dataclasses import dataclass, field
+
+from routetune.config import Settings
+from routetune.files import Json
+from routetune.measure.tolerance import Tolerance
+from routetune.space.route import Route
+from routetune.study.store import Store
+
+
+@dataclass(frozen=True)
+class Trial:
+    route: Route
+    status: str  # ok, inaccurate, failed, timeout or skipped
+    reason: str = ""
+    time_ms: float | None = None  # the objective, on the scale of the default route's own timing
+    noise: float | None = None
+    loss: float | None = None
+    eligible: bool = False  # whether it may win: ok, and within the limits
+    record: Json = field(default_factory=dict)  # without the samples
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.record.get("fingerprint")
+
+
+class Judge:
+    def __init__(
+        self, store: Store, settings: Settings, tolerance: Tolerance, baseline: Route
+    ) -> None:
+        self._store, self._settings = store, settings
+        self._tolerance, self._baseline = tolerance, baseline
+        self._default = self._record(baseline.id)
+
+    def trial(self, route_id: str) -> Trial | None:
+        """None where the route has yet to be tried."""
+        record = self._record(route_id)
+        if record is None:
+            return None
+        route = Route.of(record["route"])
+        if record["status"] != "measured":
+            return Trial(route, record["status"], record["reason"], record=record)
+        timing = record["timing"]
+        breach, over = self.breach(record["accuracy"]), self._over_limit(record)
+        twin = timing["route_id"] != route_id
+        same = "the default route's" if timing["route_id"] == self._baseline.id else "another's"
+        return Trial(
+            route,
+            status="inaccurate" if breach else "ok",
+            reason=breach or over or (f"no effect: the engine equals {same}" if twin else ""),
+            time_ms=self._time(timing),
+            noise=timing.get("noise"),
+            loss=self._tolerance.loss(record["accuracy"]),
+            eligible=not breach and not over,
+            record=record,
+        )
+
+    def breach(self, accuracy: Json) -> str | None:
+        default = self._default.get("accuracy", accuracy) if self._default else accuracy
+        return self._tolerance.breach(accuracy, default)
+
+    def _record(self, route_id: str) -> Json | None:
+        record = self._store.read("trials", route_id)
+        if record is None:
+            return None
+        if record["status"] == "measured":
+            record["timing"].pop("samples_ms", None)
+        elif route_id == self._baseline.id:
+            return None  # the default's failure stops a run, and so is never taken from the store
+        elif record.get("timeout_s", float("inf")) < self._settings.budget.seconds_per_build:
+            return None  # it may finish in the time that it is given now
+        return record
+
+    def _time(self, timing: Json) -> float:
+        key = f"{self._settings.objective}_ms"
+        if self._default is None or "default" not in timing:
+            return float(timing[key])
+        if timing["default_id"] != self._baseline.id:
+            return float(timing[key])
+        return float(timing[key] * self._default["timing"][key] / timing["default"][key])
+
+    def _over_limit(self, record: Json) -> str | None:
+        limits = self._settings.limits
+        for key, limit, used in (
+            ("engine_mb", limits.engine_mb, record["engine_bytes"]),
+            ("memory_mb", limits.memory_mb, record["memory_bytes"]),
+        ):
+            if limit is not None and used / 1e6 > limit:
+                return f"it takes {used / 1e6:.4g} MB, over limits.{key} of {limit:g}"
+        return None

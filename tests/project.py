@@ -1,0 +1,107 @@
+"""A working directory in which the real snakemake runs the real workflow."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SWITCHES = {f"-{name}": ["off", "on"] for name in "abcd"}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.results = self.folder / "results"
+        (self.folder / "bin").mkdir(parents=True)
+        self.config = {}
+        self.script = {"knobs": SWITCHES}
+        self.env = os.environ | {
+            "FAKE_TRTEXEC": str(self.folder / "script.json"),
+            "CUDA_VISIBLE_DEVICES": "0,1",
+            "PATH": f"{self.folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "TMPDIR": str(self.folder),  # device locks of its own, so tests do not wait for others
+        }
+        self.install_gpus()
+        self._seen = 0
+
+    def install_gpus(self, *names):
+        """Puts an nvidia-smi on the path that lists these, and so hides any real one."""
+        rows = "".join(f"echo '{n}, GPU-{n}f, {name}, 600.1'\n" for n, name in enumerate(names))
+        tool = self.folder / "bin" / "nvidia-smi"
+        tool.write_text(f"#!/bin/sh\n{rows}")
+        tool.chmod(0o755)
+
+    def use_trtexec(self, *flags, **script):
+        (self.folder / "model.onnx").write_text("the stand-in never reads this")
+        command = [sys.executable, "-S", str(ROOT / "tests/fake_trtexec.py"), "--onnx=model.onnx"]
+        self.config |= {"backend": "trtexec", "trtexec": [*command, *flags], "search": "fast"}
+        self.script |= script
+        return self
+
+    def start(self, *arguments, cores=2, **config):
+        """`config` is added to that of the earlier runs."""
+        self.config |= config
+        (self.folder / "config.json").write_text(json.dumps(self.config))
+        (self.folder / "script.json").write_text(json.dumps(self.script))
+        command = [sys.executable, "-m", "snakemake", *arguments, "-s", str(ROOT / "Snakefile")]
+        return subprocess.Popen(
+            [*command, "--configfile", "config.json", "--cores", str(cores), "--quiet", "rules"],
+            cwd=self.folder,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *arguments, ok=True, **config):
+        process = self.start(*arguments, **config)
+        output = process.communicate(timeout=900)[0]
+        assert (process.returncode == 0) == ok, output
+        assert "Traceback" not in output, output
+        return output
+
+    def calls(self, *events):
+        log = self.folder / "calls.jsonl"
+        rows = map(json.loads, log.read_text().splitlines() if log.exists() else [])
+        return [row for row in rows if row["event"] in events]
+
+    def new_builds(self):
+        """The changes of each route that was built since this was last asked."""
+        builds = self.calls("build")
+        fresh, self._seen = builds[self._seen :], len(builds)
+        return sorted(self.changes(row["route"]) for row in fresh)
+
+    def changes(self, route):
+        defaults = {f"{name}={values[0]}" for name, values in self.script["knobs"].items()}
+        return " ".join(sorted(set(route.split()) - defaults))
+
+    def wait_for(self, condition, process):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert process.poll() is None, process.stdout.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    @property
+    def study(self):
+        return json.loads((self.results / "summary.json").read_text())["studies"][0]
+
+    @property
+    def trials(self):
+        with (self.results / "trials.csv").open(newline="") as table:
+            return list(csv.DictReader(table))
+
+    @property
+    def statuses(self):
+        return {row["changes"]: row["status"] for row in self.trials}
+
+    def trial(self, index):
+        return json.loads((self.results / self.study["name"] / f"routes/{index}.json").read_text())
+
+    def stored(self, pattern):
+        return sorted((self.results / ".store").glob(f"*/{pattern}"))

@@ -1,0 +1,96 @@
+import os
+import sys
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+# A checkout works without being installed. Jobs get the interpreter and the package through the
+# environment, which keeps both out of Snakemake's rerun triggers.
+SCRIPTS = Path(str(workflow.current_basedir)).parents[1] / "scripts"
+if SCRIPTS.is_dir():
+    sys.path.insert(0, str(SCRIPTS))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")])
+    )
+os.environ["ROUTETUNE_PYTHON"] = sys.executable
+
+from routetune.files import read_json
+from routetune.jobs.launch import Launch
+
+launch = Launch(workflow, config)
+RUN = "results/.runs/{run}"
+
+
+wildcard_constraints:
+    run="[0-9a-f]+",
+    route="[0-9a-f]+",
+    wave="[0-9]+",
+    index="[0-9]+",
+    study="[^./][^/]*",
+
+
+def step(name, arguments="", run=RUN.format(run="{wildcards.run}")):
+    return f'"$ROUTETUNE_PYTHON" -P -m routetune.steps {name} {run} {{log:q}} {arguments}'
+
+
+def device_threads(wildcards):
+    return launch.request(wildcards.run)["job_threads"]
+
+
+def device_gpus(wildcards):
+    return launch.request(wildcards.run)["gpu"]
+
+
+def this_run(wildcards):
+    return str(launch.folder)
+
+
+def this_verdict(wildcards):
+    return str(rules.verdict.output[0]).format(run=launch.id)
+
+
+def wave_of(run, wave):
+    """A wave's plan, and the job of each of its routes by index. Snakemake waits for the plan."""
+    plan = checkpoints.plan.get(run=run, wave=wave).output[0]
+    return plan, jobs_of(plan, os.stat(plan).st_mtime_ns, run, wave)
+
+
+@cache
+def jobs_of(plan, version, run, wave):
+    pattern = str(rules.trial.output[0])
+    jobs = read_json(Path(plan))["jobs"]
+    return {index: pattern.format(run=run, wave=wave, route=id) for id, index in jobs.items()}
+
+
+def wave_before(wildcards):
+    if wildcards.wave == "0":
+        return []
+    plan, jobs = wave_of(wildcards.run, int(wildcards.wave) - 1)
+    return [plan, *jobs.values()]
+
+
+def waves(run):
+    """Walks forwards to the empty wave. Walking back from the last one would miss new ones."""
+    for wave in count():
+        plan, jobs = wave_of(run, wave)
+        yield plan, jobs
+        if not jobs:
+            return
+
+
+def all_waves(wildcards):
+    return [path for plan, jobs in waves(launch.id) for path in (plan, *jobs.values())]
+
+
+def last_plan(wildcards):
+    return list(waves(wildcards.get("run") or launch.id))[-1][0]
+
+
+def job_of_index(wildcards):
+    """The job of that route or, where the store has it, the first plan that lists it."""
+    index = int(wildcards.index)
+    for plan, jobs in waves(launch.id):
+        if index in jobs:
+            return jobs[index]
+        if not jobs or index < read_json(Path(plan))["settled_below"]:
+            return plan

@@ -1,0 +1,43 @@
+checkpoint plan:
+    """Gathers the timings so far, and expands the search's next routes into targets."""
+    input:
+        rules.probe.output,
+        wave_before,
+    output:
+        f"{RUN}/plan-{{wave}}.json",
+    log:
+        f"{RUN}/logs/plan-{{wave}}.log",
+    localrule: True
+    shell:
+        step("plan", "{wildcards.wave}")
+
+
+rule trial:
+    """Builds one route, checks its outputs and times it."""
+    input:
+        rules.probe.output,
+    output:
+        f"{RUN}/wave-{{wave}}/{{route}}.done",
+    log:
+        f"{RUN}/logs/wave-{{wave}}-{{route}}.log",
+    threads: device_threads
+    resources:
+        gpu=device_gpus,
+    shell:
+        step("trial", "{wildcards.route} {output:q}")
+
+
+rule route:
+    """One trial's timing JSON, where it is asked for by name. A whole run writes them all."""
+    input:
+        launch.begun,
+        job_of_index,
+    output:
+        "results/{study}/routes/{index}.json",
+    log:
+        "results/.runs/logs/{study}-{index}.log",
+    localrule: True
+    params:
+        run=this_run,
+    shell:
+        step("route", "{wildcards.study:q} {wildcards.index}", run="{params.run}")
