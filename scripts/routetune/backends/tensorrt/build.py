@@ -1,0 +1,79 @@
+"""Builds one route's engine into a folder that loads on its own."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorrt as trt
+
+from routetune.backends.tensorrt.knobs import apply_route
+from routetune.backends.tensorrt.library import LOG, VERSION, builder, new_config
+from routetune.backends.tensorrt.load import ENGINE, PLUGINS, load_plugins
+from routetune.backends.tensorrt.profile import add_profile
+from routetune.backends.tensorrt.raw_output import overhear
+from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.model.case import Case
+
+_TIMING_ITERATIONS = 8  # trtexec's default; the API's is 1
+_IGNORED = "invalid compilation option, ignored"
+_DISK_FULL = "No space left on device"
+
+
+def build_engine(case: Case, route: Mapping[str, str], folder: Path, scratch: Path) -> None:
+    try:
+        _install_plugins(case, folder)
+        # The compiler's complaint about a knob goes past the logger, and the build succeeds.
+        plan, output = overhear(lambda: _build(case, route), scratch)
+        if plan is None and _DISK_FULL in output:
+            raise MachineError(f"A disk filled up during the build: {LOG.reason()}")
+        if plan is None:
+            raise RouteError(f"The build failed: {LOG.reason()}")
+        if ignored := [line.strip() for line in output.splitlines() if _IGNORED in line]:
+            raise RouteError(f"TensorRT ignored a part of the route: {ignored[0]}")
+        (folder / ENGINE).write_bytes(memoryview(plan))
+        shutil.copyfile(Path(__file__).with_name("load.py"), folder / "load.py")
+    except OSError as error:
+        raise MachineError(f"The build cannot read or write a file: {error}") from error
+
+
+def configured(route: Mapping[str, str]) -> Any:
+    """trtexec's defaults and the route. With no timing cache set, a build has one to itself."""
+    config = new_config()
+    config.avg_timing_iterations = _TIMING_ITERATIONS
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for the fingerprint
+    apply_route(config, route)
+    return config
+
+
+def _build(case: Case, route: Mapping[str, str]) -> Any:
+    """The serialized engine, or None."""
+    LOG.forget()
+    config = configured(route)
+    flags = 0  # from TensorRT 11 on, every network is strongly typed
+    if int(VERSION.partition(".")[0]) < 11:
+        flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = builder().create_network(flags)
+    parser = trt.OnnxParser(network, LOG)  # it owns the weights, so it must outlive the build
+    # Given the path and not the bytes, the parser finds external weights by itself.
+    if not parser.parse_from_file(case.model):
+        errors = [str(parser.get_error(index)) for index in range(parser.num_errors)]
+        reason = " | ".join(errors[:3]) or LOG.reason()
+        raise ConfigError(f"TensorRT {VERSION} cannot parse {case.model}: {reason}")
+    add_profile(config, network, case)
+    LOG.forget()
+    return builder().build_serialized_network(network, config)
+
+
+def _install_plugins(case: Case, folder: Path) -> None:
+    """The build uses the copies, so a library that works only where it came from shows at once."""
+    for number, plugin in enumerate(case.plugins):
+        (folder / PLUGINS).mkdir(exist_ok=True)
+        shutil.copyfile(plugin, folder / PLUGINS / f"{number:02}-{Path(plugin).name}")
+    LOG.forget()
+    try:
+        load_plugins(folder, LOG)
+    except ImportError as error:
+        name = Path(str(error.path)).name.partition("-")[2]
+        detail = error if error.__cause__ else LOG.reason()
+        raise ConfigError(f"plugins: {name} does not load: {detail}") from error

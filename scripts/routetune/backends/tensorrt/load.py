@@ -1,0 +1,62 @@
+"""Loads the TensorRT engine in this folder, with its plugins. It needs only `tensorrt`.
+
+    from load import load
+
+    engine = load()
+    context = engine.create_execution_context()
+
+The engine runs only on the TensorRT version and the GPU model that it was built with.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import tensorrt as trt
+
+ENGINE = "engine.plan"
+PLUGINS = "plugins"
+
+_loggers: list[Any] = []  # TensorRT goes on using a logger without keeping it alive
+_libraries: dict[str, ctypes.CDLL] = {}  # by content: a second copy's plugins would clash
+
+
+def load(folder: str | Path = Path(__file__).parent, logger: Any = None) -> Any:
+    """The ICudaEngine, on the current CUDA device."""
+    if logger is None:
+        logger = _loggers[0] if _loggers else trt.Logger(trt.Logger.WARNING)
+    load_plugins(Path(folder), logger)
+    path = Path(folder) / ENGINE
+    engine = trt.Runtime(logger).deserialize_cuda_engine(path.read_bytes())
+    if engine is None:
+        raise RuntimeError(f"TensorRT {trt.__version__} cannot load {path}")
+    return engine
+
+
+def load_plugins(folder: Path, logger: Any) -> None:
+    """Registers TensorRT's own plugins and the folder's. Raises ImportError for a bad library."""
+    if logger not in _loggers:
+        _loggers.append(logger)
+        trt.init_libnvinfer_plugins(logger, "")
+    for path in sorted((folder.absolute() / PLUGINS).glob("*")):
+        content = hashlib.sha256(path.read_bytes()).hexdigest()
+        if content not in _libraries:
+            _libraries[content] = _load_library(path)
+
+
+def _load_library(path: Path) -> ctypes.CDLL:
+    """A library registers its plugins as it loads, or else hands them over in `getCreators`."""
+    registry = trt.get_plugin_registry()
+    known = len(registry.all_creators or ())
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ImportError(str(error), path=str(path)) from error
+    hands_over = hasattr(library, "getCreators") or hasattr(library, "getPluginCreators")
+    registered = len(registry.all_creators or ()) > known
+    if hands_over and not registered and registry.load_library(str(path)) is None:
+        raise ImportError(f"TensorRT refuses the plugins of {path}", path=str(path))
+    return library
