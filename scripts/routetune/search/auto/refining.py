@@ -1,7 +1,7 @@
 """Plans rounds by expected improvement under a Gaussian process."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
 from routetune.search.auto.failures import Failures
@@ -18,6 +18,9 @@ _WARP = 0
 _SHIFT = 0.5
 _EXPLORE = 1.0
 _LOCAL = 0
+_BLUR = 0.1
+_MARGIN = 0.5
+_SPAN = 0.0
 
 
 class Refining:
@@ -30,7 +33,7 @@ class Refining:
         self.targets = _warped(self.times)
         self.process = Process(self.grid, self.points, self.targets)
         fitted = self.process.predict(self.points)[0]
-        self.level = float(fitted.min())
+        self.level = float(fitted.min()) - _MARGIN
 
     def fill(self, round_: Round) -> None:
         """Adds the most promising points, each as if the earlier ones had met expectations."""
@@ -42,7 +45,7 @@ class Refining:
         level = self.level
         near = (points != self.points[0]).sum(axis=1) <= 1
         while round_.room and works.max() >= 0:
-            promise = mean_above_zero(level - means, _EXPLORE * np.sqrt(variances)) * works
+            promise = mean_above_zero(level - means - _SPAN * (round_.room % 2), _EXPLORE * np.sqrt(variances)) * works
             if round_.room <= _LOCAL:
                 promise = promise * np.where(near, 1, 1e-9)
             row = int(np.argmax(np.where(works < 0, -1, promise)))
@@ -88,7 +91,10 @@ class Refining:
 def _warped(times: Floats) -> Floats:
     """Standardised so that differences among fast routes count for more than among slow ones."""
     if _WARP == 0:
-        warped = ndtri((rankdata(times) - 0.5) / len(times))
+        width = _BLUR * times.std() + 0.01
+        warped = ndtri(ndtr((times[:, None] - times) / width).mean(axis=1))
+    elif _WARP == 3:
+        warped = np.minimum(times, np.quantile(times, _SHIFT))
     elif _WARP == 1:
         above = times - times.min()
         warped = np.log(above + _SHIFT * np.median(above) + 0.01)

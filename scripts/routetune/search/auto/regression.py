@@ -1,92 +1,156 @@
 """Bayesian linear regression in which most coefficients are exactly zero.
 
 The prior of a coefficient is a spike at zero and a ladder of normal slabs on either side of it.
-Expectation propagation stands a normal "site" in for each prior, which gives a joint normal
-posterior as well as a mixture for each coefficient.
+Markov chains sample which coefficients are in which slab, with their values integrated out.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import dtrtri
 
-from routetune.search.auto.grid import Floats
+from routetune.search.auto.grid import Floats, Ints
 
-# In log time: from a change that is barely worth having to one that triples the time.
-SIZES = 0.012 * 3.0 ** np.arange(5)
-MEANS = np.concatenate([[0.0], -SIZES, SIZES])
+# In log time: from a change that is barely worth having to one that more than doubles the time.
+SIZES = 0.018 * 3.3 ** np.arange(4)
+MEANS = np.concatenate([-SIZES, SIZES])
 VARIANCES = (MEANS / 2) ** 2
-GAINS, LOSSES = slice(1, 1 + len(SIZES)), slice(1 + len(SIZES), None)
+GAINS, LOSSES = slice(0, len(SIZES)), slice(len(SIZES), None)
 
-_STEP = 0.5  # larger steps make correlated coefficients oscillate
-_WIDEST_SITE, _NARROWEST_SITE = 4.0, 1e-10
-_LEAST_PRECISION = 0.02
+_SPARE_SLOTS = 8
+_INTERCEPT_VARIANCE = 1.0
 
 
-class Regression:
-    """Column 0 is the intercept, whose prior is normal and wide."""
+@dataclass(frozen=True)
+class State:
+    """For each chain, the mean and covariance of the coefficients in its slots."""
 
-    def __init__(self, columns: Floats, targets: Floats, prior: Floats) -> None:
-        self._columns, self._targets = columns[:, :1], targets
-        self._site_mean, self._site_variance = np.zeros(1), np.array([_WIDEST_SITE])
-        self.extend(columns[:, 1:], prior)
+    columns: Ints
+    means: Floats
+    covariances: Floats
 
-    def extend(self, columns: Floats, prior: Floats) -> None:
-        """Adds columns, with the prior chance of each slab for each."""
-        mean = prior @ MEANS
-        variance = np.maximum(prior @ (VARIANCES + MEANS**2) - mean**2, _NARROWEST_SITE)
-        self._columns = np.hstack([self._columns, columns])
-        self._site_mean = np.concatenate([self._site_mean, mean])
-        self._site_variance = np.concatenate([self._site_variance, variance])
 
-    def step(self, prior: Floats, noise: Floats) -> None:
-        """Moves every site towards agreement with its prior, given the variance of each target."""
-        precision, pull = self._cavities(noise)
-        precision, pull = precision[1:, None], pull[1:, None]
-        spread = 1 + VARIANCES * precision
-        fit = (pull**2 * VARIANCES + 2 * pull * MEANS - precision * MEANS**2) / spread
-        odds = np.log(prior + 1e-300) + (fit - np.log(spread)) / 2
-        chance = np.exp(odds - odds.max(axis=1, keepdims=True))
-        self.chance: Floats = chance / chance.sum(axis=1, keepdims=True)
-        self.slab_means: Floats = (MEANS + VARIANCES * pull) / spread
-        self.slab_variances: Floats = VARIANCES / spread
+class Chains:
+    """Several chains that step together, so that one call of numpy serves them all.
 
-        mean = (self.chance * self.slab_means).sum(axis=1)
-        squares = self.slab_variances + (self.slab_means - mean[:, None]) ** 2
-        variance = (self.chance * squares).sum(axis=1)
-        precision, pull = precision[:, 0], pull[:, 0]
-        old_variance = 1 / (precision + 1 / self._site_variance[1:])
-        old_mean = (pull + self._site_mean[1:] / self._site_variance[1:]) * old_variance
-        mean = old_mean + _STEP * (mean - old_mean)
-        variance = old_variance + _STEP * (variance - old_variance)
-        least = np.maximum(1 / _WIDEST_SITE, _LEAST_PRECISION * precision)
-        site = np.clip(1 / variance - precision, least, 1 / _NARROWEST_SITE)
-        self._site_variance[1:] = 1 / site
-        self._site_mean[1:] = (mean * (precision + site) - pull) / site
+    A chain holds its non-zero coefficients in slots. A step empties one slot and refills it from
+    all columns and slabs at once, or leaves it empty. So a chain passes freely between columns
+    that the data cannot tell apart, as the members of a group test are.
+    """
 
-    def posterior(self, noise: Floats) -> tuple[Floats, Floats]:
-        """The mean and covariance of the coefficients."""
-        self._cavities(noise)
-        scaled = self._whitened * self._site_variance
-        return self._mean, np.diag(self._site_variance) - scaled.T @ scaled
+    def __init__(self, count: int, rng: np.random.Generator) -> None:
+        self._rng, self._all = rng, np.arange(count)
+        # Slot 0 holds column 0, the intercept. An empty slot has the column -1.
+        self.columns: Ints = np.zeros((count, 1), dtype=np.intp)
+        self.slabs: Ints = np.zeros((count, 1), dtype=np.intp)
 
-    def _cavities(self, noise: Floats) -> tuple[Floats, Floats]:
-        """What the data and the other sites say of each coefficient: precision, and mean times it.
+    def observe(self, table: Floats, targets: Floats, weights: Floats) -> None:
+        """Sets the data. A weight is a target's precision, as a multiple of the noise's."""
+        table = np.column_stack([table, np.zeros(len(table))])  # the column of an empty slot
+        self._gram = (table.T * weights) @ table
+        self._moments = table.T @ (weights * targets)
 
-        Also notes each target's residual, and the share of its noise that the fit leaves in that.
+    def settle(self, noise: Floats) -> State:
+        """Computes afresh what the steps only update, for each chain's standard deviation."""
+        self._resize()
+        columns, gram, scale = self.columns, self._gram, 1 / noise[:, None] ** 2
+        filled = columns >= 0
+        variances, means = VARIANCES[self.slabs], MEANS[self.slabs] * filled
+        variances[:, 0], means[:, 0] = _INTERCEPT_VARIANCE, 0
+        precision = gram[columns[:, :, None], columns[:, None, :]] * scale[:, :, None]
+        precision += np.eye(columns.shape[1]) / variances[:, None, :]
+        self._scale = scale
+        self._covariance = np.linalg.inv(precision) * filled[:, :, None] * filled[:, None, :]
+        self._mean = _apply(self._covariance, self._moments[columns] * scale + means / variances)
+        self._cross = gram[columns] * scale[:, :, None]
+        explained = np.einsum("csp,csp->cp", self._covariance @ self._cross, self._cross)
+        self._precision = np.diag(gram) * scale - explained
+        self._pull = self._moments * scale - _combine(self._mean, self._cross)
+        return State(columns.copy(), self._mean.copy(), self._covariance.copy())
+
+    def sweep(self, odds: Floats) -> None:
+        """Refills every slot. `odds` has the prior odds against zero, by chain, slab and column."""
+        chains, slots = self.columns.shape
+        log_odds = np.log(odds + 1e-30).astype(np.float32)
+        for slot in 1 + self._rng.permutation(slots - 1):
+            self._empty(slot)
+            precision, pull = self._precision[:, :-1], self._pull[:, :-1]
+            weights = log_odds + evidence(precision.astype(np.float32), pull.astype(np.float32))
+            weights[self._all[:, None], :, np.maximum(self.columns, 0)] = -np.inf
+            top = np.maximum(weights.reshape(chains, -1).max(axis=1), 0)
+            weights = np.exp(np.maximum(weights - top[:, None, None], -60))
+            running = weights.sum(axis=1).cumsum(axis=1, dtype=float)
+            # A set of coefficients can lie in the slots in many ways, and this term evens that out.
+            stay_empty = (self.columns < 0).sum(axis=1) * np.exp(-top)
+            draws = self._rng.random((2, chains, 1))
+            column = (running < draws[0] * (running[:, -1:] + stay_empty[:, None])).sum(axis=1)
+            column[column == running.shape[1]] = -1
+            running = weights[self._all, :, column].cumsum(axis=1)
+            self._fill(slot, column, (running < draws[1] * running[:, -1:]).sum(axis=1))
+
+    def cavities(self) -> tuple[Floats, Floats]:
+        """What the data say of each coefficient, given the others' slabs: precision and pull.
+
+        The pull is the precision times the estimate.
         """
-        columns, variance = self._columns, self._site_variance
-        scaled = columns * np.sqrt(variance)
-        covariance = scaled @ scaled.T
-        covariance[np.diag_indices_from(covariance)] += noise
-        factor = cholesky(covariance, lower=True, check_finite=False, overwrite_a=True)
-        inverse = dtrtri(factor, lower=True)[0]
-        self._whitened = inverse @ columns
-        weights = inverse.T @ (inverse @ (self._targets - columns @ self._site_mean))
-        self.residuals: Floats = weights * noise
-        self.freedom: Floats = np.einsum("ij,ij->j", inverse, inverse) * noise
+        precision, pull = self._precision.copy(), self._pull.copy()
+        chain, slot = np.nonzero(self.columns > 0)
+        column, slab = self.columns[chain, slot], self.slabs[chain, slot]
+        variance = self._covariance[chain, slot, slot]
+        precision[chain, column] = 1 / variance - 1 / VARIANCES[slab]
+        pull[chain, column] = self._mean[chain, slot] / variance - MEANS[slab] / VARIANCES[slab]
+        return np.maximum(precision[:, :-1], 0), pull[:, :-1]
 
-        precision = np.einsum("ij,ij->j", self._whitened, self._whitened)
-        pull = columns.T @ weights
-        self._mean: Floats = self._site_mean + variance * pull
-        rest = np.maximum(1 - variance * precision, 1e-12)
-        return precision / rest, (pull + precision * self._site_mean) / rest
+    def _resize(self) -> None:
+        order = np.argsort(self.columns < 0, axis=1, kind="stable")
+        slots = int((self.columns >= 0).sum(axis=1).max()) + _SPARE_SLOTS
+        spare = np.full((len(order), _SPARE_SLOTS), -1)
+        self.columns = np.hstack([np.take_along_axis(self.columns, order, 1), spare])[:, :slots]
+        self.slabs = np.hstack([np.take_along_axis(self.slabs, order, 1), spare])[:, :slots]
+
+    def _empty(self, slot: int) -> None:
+        filled = self.columns[:, slot] >= 0
+        if not filled.any():
+            return
+        shared = self._covariance[:, slot].copy()
+        inverse = (filled / np.where(filled, shared[:, slot], 1))[:, None]
+        along = _combine(shared, self._cross)
+        shift = self._mean[:, slot, None] * inverse
+        self._precision += along**2 * inverse
+        self._pull += along * shift
+        self._mean -= shared * shift
+        self._covariance -= shared[:, :, None] * (shared * inverse)[:, None, :]
+        self._covariance[:, slot] = self._covariance[:, :, slot] = self._mean[:, slot] = 0
+        self.columns[:, slot] = -1
+
+    def _fill(self, slot: int, column: Ints, slab: Ints) -> None:
+        filled = column >= 0
+        if not filled.any():
+            return
+        self.columns[:, slot], self.slabs[:, slot] = column, slab
+        self._cross[:, slot] = self._gram[column] * self._scale
+        shared = _apply(self._covariance, self._cross[self._all, :, column])
+        shared[:, slot] = -1
+        precision = np.maximum(self._precision[self._all, column], 0) + 1 / VARIANCES[slab]
+        inverse = (filled / precision)[:, None]
+        shift = (self._pull[self._all, column] + MEANS[slab] / VARIANCES[slab])[:, None] * inverse
+        along = _combine(shared, self._cross)
+        self._precision -= along**2 * inverse
+        self._pull += along * shift
+        self._mean -= shared * shift
+        self._covariance += shared[:, :, None] * (shared * inverse)[:, None, :]
+
+
+def evidence(precision: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """The log likelihood of each slab over that of zero. Slabs become the last axis but one."""
+    means, variances = (a.astype(pull.dtype)[:, None] for a in (MEANS, VARIANCES))
+    spread = 1 + variances * np.maximum(precision, 0)[..., None, :]
+    shifted = pull[..., None, :] + means / variances
+    return np.asarray((shifted**2 * variances / spread - np.log(spread) - means**2 / variances) / 2)
+
+
+def _apply(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _combine(weights: Floats, rows: Floats) -> Floats:
+    return (weights[:, None, :] @ rows)[:, 0]

@@ -12,8 +12,9 @@ _FAILURE = 0.05  # in log time: what the search gives up to avoid a unit of haza
 
 # To a linear model, a test of many doubtful changes is worth no more than a test of one. Sparsity
 # makes it worth more, and an exponent below 1 on the variance of the outcome allows for that.
-_CROWDING = 0.75
+_CROWDING = 0.65
 _UNMODELLED = 0.02  # the hazard, for a change that matters, of masking the others in its test
+_CAUTION = 0.5
 _JITTER = 0.3
 _HAZARD = 1.0
 _POWER = 1.0
@@ -24,7 +25,7 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
     grid, features, origin = model.grid, model.features, model.trials.origin
 
     def cost(points: Ints) -> Floats:
-        price = PASSENGER * (points != origin).sum(axis=1) + _FAILURE * failures.hazard(points)
+        price = prices[points].sum(axis=1) + _FAILURE * failures.hazard(points)
         return np.asarray(model.predict(points) + price)
 
     def descend(point: Ints) -> Ints:
@@ -33,7 +34,7 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
                 grid.moved(point, [features.nearest_level(feature, point) for feature in pair])
                 for pair in strong
             ] + [grid.moved(point, origin[features.knob[pair]]) for pair in strong]
-            points = np.vstack([point, grid.neighbours(point), *pairs])
+            points = np.vstack([point, grid.neighbours(point)[promising | (point != origin)[grid.knob]], *pairs])
             costs = cost(points)
             better = np.argsort(costs, kind="stable")[: (costs < costs[0] - 1e-9).sum()]
             step = next((points[row] for row in better if grid.allows(points[row])), None)
@@ -41,6 +42,10 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
                 return point
             point = step
 
+    alone = features.table(grid.neighbours(origin)) - features.table(origin[None])
+    prices = PASSENGER + _CAUTION * np.sqrt(model.variance(alone))
+    prices[origin] = 0
+    promising = alone @ model.mean < 0
     strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > PASSENGER]
     measured = model.trials.points
     ends = np.stack([descend(origin), descend(measured[np.argmin(cost(measured))])])
@@ -63,8 +68,7 @@ class Screening:
 
         # The regret of a move is what knowing its effect would be worth.
         undoes = np.isin(moves, model.trials.origin)
-        known = np.maximum(-contrasts @ model.mean, 0)
-        gain = np.maximum(model.expected_gain(contrasts) - known, 0) + PASSENGER * inert * undoes
+        gain = model.expected_gain(contrasts) + PASSENGER * inert * undoes
         self.regrets: Floats = gain * np.exp(-self._hazard)
         rows = np.vstack([contrasts, base])
         self._covariance = rows @ model.covariance @ rows.T

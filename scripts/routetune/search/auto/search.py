@@ -40,7 +40,7 @@ class Auto(Search):
         trials = Trials(self.grid, history)
         if not len(trials.points) or not self.grid.names:
             return self.space.baseline
-        return self.grid.route(Choice(Sparse(trials)).best())
+        return self.grid.route(Choice(Sparse(trials, np.random.default_rng(0))).best())
 
     def _screen(self, trials, round_, remaining, rng):
         if not len(trials.points):
@@ -48,7 +48,7 @@ class Auto(Search):
                 round_.fill_at_random(rng, self.grid.baseline)
                 return
             trials = Trials(self.grid, [Observation(self.space.baseline, 1.0)])
-        screening = Screening(Sparse(trials), Failures(trials))
+        screening = Screening(Sparse(trials, rng), Failures(trials))
         horizon = (len(self.grid.levels) - len(self.grid.names)) / 3
         tolerance = _TOLERANCE
         if remaining is None:

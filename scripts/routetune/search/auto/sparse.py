@@ -5,154 +5,148 @@ from scipy.special import ndtr
 
 from routetune.search.auto.features import Features
 from routetune.search.auto.grid import Floats, Ints
-from routetune.search.auto.regression import GAINS, LOSSES, MEANS, Regression
+from routetune.search.auto.prior import Prior
+from routetune.search.auto.regression import GAINS, LOSSES, MEANS, VARIANCES, Chains, evidence
 from routetune.search.auto.trials import Trials
-
-# Pseudo-counts of changes. The counts in the data soon outweigh them.
-_PRIOR_GAINS, _PRIOR_LOSSES, _PRIOR_INERT = 1.5, 2.0, 25.0
-_PRIOR_SIZES = np.array([0.28, 0.32, 0.24, 0.12, 0.04])
-_SIZE_COUNTS = 4.0
-_SIBLING_COUNTS = 4.0
 
 TYPICAL_NOISE = 0.015  # counts as one observation
 _OUTLIER_FREEDOM = 8.0  # of the Student's t distribution that residuals follow
-_COPY_VARIANCE = 1e-6
 
-_IDLE_ODDS = 0.05
-_SAME_ENGINE_ODDS = 0.002
-
-_PARENTS = 10
-_PAIR_CHANCE = 0.2  # that two changes which both help also interact
-_LOSS_AS_PARENT = 0.15
-_SCREENED_PAIRS = 15
-_SINGLE_STEPS, _PAIR_STEPS = 25, 25
+_NOISE_COUNTS = 3
+_CHAINS = 4
+_COOLING, _WARM_UP, _SWEEPS = 10, 6, 14
+_LIKELY_PAIRS, _SCREENED_PAIRS = 30, 12
 
 
 class Sparse:
-    """Learns from the trials how many changes help and hurt, by how much, and the noise."""
+    """Learns from the trials how many changes help and hurt, by how much, and the noise.
 
-    def __init__(self, trials: Trials) -> None:
-        self.trials, self.grid = trials, trials.grid
-        self.features = features = Features(self.grid, trials.origin)
-        self.offset = float(np.median(trials.times))
-        table = features.table(trials.points[trials.original])
+    `mean` and `covariance` describe the coefficients of `features`, and `draws` samples them.
+    """
+
+    def __init__(self, trials: Trials, rng: np.random.Generator) -> None:
+        self.trials, self.grid, self._rng = trials, trials.grid, rng
+        self.features = Features(self.grid, trials.origin)
+        self._prior = Prior(trials, self.features)
+        self._chains = Chains(_CHAINS, rng)
+        self._offset = float(np.median(trials.times))
+        self._targets = trials.times[trials.original] - self._offset
         self._errors = trials.errors[trials.original]
-        self._trust = np.ones(len(table))
-        self.noise = TYPICAL_NOISE
-        self._odds = self._prior_odds()
-        self._pair_chance = np.zeros(0)
-        self._learn_rates(None)
+        self._weights = np.ones(len(self._targets))
+        self._noises = np.full(_CHAINS, TYPICAL_NOISE)
 
-        targets = trials.times[trials.original] - self.offset
-        self.fit = Regression(table, targets, self._prior())
-        self._iterate(_SINGLE_STEPS)
-        features.pairs, self._pair_chance = self._likely_pairs(table[:, 1:])
-        paired = features.table(trials.points[trials.original])[:, 1 + features.singles :]
-        self.fit.extend(paired, self._prior()[features.singles :])
-        self._iterate(_PAIR_STEPS)
-        self.mean, self.covariance = self.fit.posterior(self._variances())
+        # Chains that start with the noise too high take up the large effects first.
+        spread = max(float(self._targets.std()) / 2, TYPICAL_NOISE)
+        self._sample(np.geomspace(spread, TYPICAL_NOISE / 2, _COOLING))
+        self._sample(np.zeros(_WARM_UP // 2))
+        self._add_pairs()
+        self._sample(np.zeros(_WARM_UP // 2))
+        self._sample(np.zeros(_SWEEPS))
 
     def predict(self, points: Ints) -> Floats:
-        return self.features.table(points) @ self.mean + self.offset
+        return self.features.table(points) @ self.mean + self._offset
 
     def variance(self, contrasts: Floats) -> Floats:
-        """The variance of each row of weights on the features."""
+        """The variance of each contrast, which is a difference between two points' features."""
         return np.maximum(((contrasts @ self.covariance) * contrasts).sum(axis=1), 1e-12)
 
     def expected_gain(self, contrasts: Floats) -> Floats:
-        """The mean of max(0, -difference), for differences between the features of two points."""
-        fit, terms = self.fit, contrasts[:, 1:]
-        deviations = np.sqrt(fit.slab_variances + 1e-18)
-        below = (fit.chance * mean_above_zero(-fit.slab_means, deviations)).sum(axis=1)
-        above = (fit.chance * mean_above_zero(fit.slab_means, deviations)).sum(axis=1)
-        # Exact for one term. For more it is a bound, which is loose where they cancel.
-        termwise = np.maximum(terms, 0) @ below + np.maximum(-terms, 0) @ above
-        jointly = mean_above_zero(-contrasts @ self.mean, np.sqrt(self.variance(contrasts)))
-        return np.where(np.abs(terms).sum(axis=1) > 1, np.minimum(termwise, jointly), termwise)
+        """The mean of max(0, -contrast)."""
+        termwise = np.maximum(contrasts, 0) @ self._below + np.maximum(-contrasts, 0) @ self._above
+        # That is exact for one term. For more it is a bound, and loose where they cancel.
+        drawn = np.maximum(-contrasts @ self.draws.T, 0).mean(axis=1)
+        return np.where(np.abs(contrasts).sum(axis=1) > 1, np.minimum(termwise, drawn + termwise / 20), termwise)
 
     def inert(self, contrasts: Floats) -> Floats:
-        """The chance that each difference is exactly zero."""
-        return np.exp(np.abs(contrasts[:, 1:]) @ np.log(self.fit.chance[:, 0] + 1e-12))
+        """The chance that each contrast is exactly zero."""
+        return np.exp(np.abs(contrasts) @ np.log(np.maximum(1 - self.chance.sum(axis=0), 1e-12)))
 
-    def _iterate(self, steps: int) -> None:
-        for _ in range(steps):
-            self.fit.step(self._prior(), self._variances())
-            self._learn_rates(self.fit.chance[: self.features.singles])
-            self._learn_noise()
+    def _sample(self, least_noises: Floats) -> None:
+        """Runs a sweep for each floor on the noise, and describes the posterior from them."""
+        chains, rng = self._chains, self._rng
+        self._table = table = self.features.table(self.trials.points[self.trials.original])
+        chains.observe(table, self._targets, self._weights)
+        rows, width = np.arange(_CHAINS)[:, None], table.shape[1]
+        means, draws, noises, cavities, priors = [], [], [], [], []
+        within = np.zeros((width + 1, width + 1))
+        for least in least_noises:
+            odds = self._prior.odds(chains.columns, chains.slabs, rng)
+            self._noises = np.maximum(self._noises, least)
+            chains.settle(self._noises)
+            chains.sweep(odds)
+            state = chains.settle(self._noises)
+            cavities.append(chains.cavities())
+            priors.append(odds)
+            for columns, covariance in zip(state.columns, state.covariances, strict=True):
+                within[np.ix_(columns, columns)] += covariance
+            mean, draw = np.zeros((2, _CHAINS, width + 1))
+            mean[rows, state.columns] = state.means
+            draw[rows, state.columns] = state.means + _normal(state.covariances, rng)
+            means.append(mean[:, :-1])
+            draws.append(draw[:, :-1])
+            squares = (self._targets - draws[-1] @ table.T) ** 2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
+            self._noises = np.sqrt(squares / rng.chisquare(len(table) + _NOISE_COUNTS, _CHAINS))
+            noises.append(self._noises)
 
-    def _variances(self) -> Floats:
-        return np.maximum(self.noise, self._errors) ** 2 / self._trust
+        self.draws, centres = np.vstack(draws), np.vstack(means)
+        self.noise = float(np.median(noises))
+        self.mean: Floats = centres.mean(axis=0)
+        centres -= self.mean
+        self.covariance: Floats = (centres.T @ centres + within[:-1, :-1]) / len(centres)
+        precision, pull = (np.vstack(part) for part in zip(*cavities, strict=True))
+        self._describe(precision, pull, np.vstack(priors))
+        self._reweigh()
 
-    def _learn_noise(self) -> None:
-        residuals, freedom = self.fit.residuals, self.fit.freedom
-        expected = residuals**2 + (1 - freedom) * self._variances()
-        squares = (self._trust * residuals**2).sum() + TYPICAL_NOISE**2
-        self.noise = float(np.sqrt(squares / (freedom.sum() + 1)))
-        surprise = expected / np.maximum(self.noise, self._errors) ** 2
-        self._trust = (_OUTLIER_FREEDOM + 1) / (_OUTLIER_FREEDOM + surprise)
+    def _describe(self, precision: Floats, pull: Floats, odds: Floats) -> None:
+        """Averages each coefficient's exact conditionals, which shows even the rarest chances."""
+        weights = np.log(odds + 1e-300) + evidence(precision, pull)
+        top = np.maximum(weights.max(axis=1, keepdims=True), 0)
+        weights = np.exp(np.maximum(weights - top, -60))
+        chances = weights / (weights.sum(axis=1, keepdims=True) + np.exp(-top)) / len(weights)
+        variances = 1 / (precision[:, None] + 1 / VARIANCES[:, None])
+        means = (pull[:, None] + (MEANS / VARIANCES)[:, None]) * variances
+        self.chance: Floats = chances.sum(axis=0)
+        self.slab_means: Floats = (chances * means).sum(axis=0) / self.chance
+        squares = (chances * (variances + means**2)).sum(axis=0) / self.chance
+        self.slab_deviations: Floats = np.sqrt(np.maximum(squares - self.slab_means**2, 1e-12))
 
-    def _prior_odds(self) -> Floats:
-        """How likely each single feature is to matter, beside an ordinary one."""
-        features, trials = self.features, self.trials
-        siblings = np.bincount(features.knob)[features.knob]
-        odds = np.where(self.grid.idle[features.knob], _IDLE_ODDS, 1.0) / np.sqrt(siblings)
-        shown = np.ones(features.singles)
-        base = trials.times[trials.rows(trials.origin)].mean()
-        for plain, other in trials.twins():
-            first, second = features.table(np.stack([plain, other]))[:, 1:]
-            # A slow engine may owe its slowness to a change that switches the others off.
-            slowness = trials.times[trials.rows(plain)].mean() - base
-            masked = np.clip(slowness / (4 * TYPICAL_NOISE), 0, 1) ** 2
-            shown = np.minimum(shown, np.where(first != second, _SAME_ENGINE_ODDS + masked, 1))
-        return np.asarray(odds * shown)
+        above = self.chance * mean_above_zero(self.slab_means, self.slab_deviations)
+        mean = (self.chance * self.slab_means).sum(axis=0)
+        self._above = above.sum(axis=0)
+        self._below = np.maximum(self._above - mean, 0)
+        unseen = (self.chance * squares).sum(axis=0) - mean**2 - np.diag(self.covariance)
+        self.covariance += np.diag(np.maximum(unseen, 0))
 
-    def _learn_rates(self, chance: Floats | None) -> None:
-        counts = np.zeros(len(MEANS)) if chance is None else chance.sum(axis=0)
-        total = 0.0 if chance is None else self._odds.sum()
-        total += _PRIOR_GAINS + _PRIOR_LOSSES + min(_PRIOR_INERT, self._odds.sum())
-        slabs = np.zeros(len(MEANS))
-        for side, pseudo in ((GAINS, _PRIOR_GAINS), (LOSSES, _PRIOR_LOSSES)):
-            sizes = counts[side] + _SIZE_COUNTS * _PRIOR_SIZES
-            slabs[side] = (counts[side].sum() + pseudo) * sizes / sizes.sum()
-        self._slabs = slabs / slabs.sum()
-        self._active = slabs.sum() / total * self._odds
-        if chance is not None:
-            # Where some values of a knob matter, so may the rest.
-            knob, active = self.features.knob, 1 - chance[:, 0]
-            others = np.bincount(knob, active)[knob] - active
-            self._active = (_SIBLING_COUNTS * self._active + others * (self._odds > 0.01)) / (
-                _SIBLING_COUNTS + np.bincount(knob)[knob] - 1
-            )
+    def _reweigh(self) -> None:
+        """Trusts a timing less if it came with a wide error, or if no draw can explain it."""
+        variances = np.maximum(self.noise, self._errors) ** 2
+        misses = ((self._targets - self.draws @ self._table.T) ** 2).mean(axis=0) / variances
+        trust = np.minimum((_OUTLIER_FREEDOM + 1) / (_OUTLIER_FREEDOM + misses), 1)
+        self._weights = trust * self.noise**2 / variances
 
-    def _prior(self) -> Floats:
-        sizes = self._slabs[GAINS] + self._slabs[LOSSES]
-        either_sign = np.concatenate([[0], sizes, sizes]) / 2
-        singles = np.outer(np.minimum(self._active, 0.9), self._slabs)
-        prior = np.vstack([singles, np.outer(self._pair_chance, either_sign)])
-        prior[:, 0] = 1 - prior.sum(axis=1)
-        return prior
-
-    def _likely_pairs(self, table: Floats) -> tuple[Ints, Floats]:
-        """Pairs of changes that matter, and pairs that would explain the residuals."""
-        chance, knob = self.fit.chance, self.features.knob
-        parent = chance[:, GAINS].sum(axis=1) + _LOSS_AS_PARENT * chance[:, LOSSES].sum(axis=1)
-        weight = parent + self._odds / max(self._odds.sum(), 1.0) * 2
-        prior = np.minimum(_PAIR_CHANCE * np.outer(weight, weight), _PAIR_CHANCE)
-        possible = np.triu(knob[:, None] != knob)
-
-        variances = self._variances()
-        pull = (table.T * (self.fit.residuals / variances)) @ table
-        precision = (table.T * (self.fit.freedom / variances)) @ table
-        score = np.where(possible, np.log(prior) + pull**2 / (2 * precision + 1e-9), -np.inf)
-        chosen = np.zeros_like(possible)
-        chosen.flat[np.argsort(-score, axis=None, kind="stable")[:_SCREENED_PAIRS]] = True
-        parents = np.argsort(-weight, kind="stable")[:_PARENTS]
-        chosen[np.ix_(parents, parents)] = True
-        chosen &= possible
-        return np.argwhere(chosen), prior[chosen]
+    def _add_pairs(self) -> None:
+        """Adds the likeliest interactions, and those that would best explain the residuals."""
+        helps, hurts = (self.chance[side, 1:].sum(axis=0) for side in (GAINS, LOSSES))
+        chance = self._prior.interactions(helps, hurts)
+        held = self._table[:, 1:]
+        residuals = (self._targets - self._table @ self.mean) / self.noise
+        fit = ((held.T * residuals) @ held) ** 2 / (held.T @ held + 1e-9)
+        chosen = np.zeros(chance.shape, dtype=bool)
+        screened = np.where(chance > 0, np.log(chance + 1e-300) + fit, -np.inf)
+        for score, count in ((chance, _LIKELY_PAIRS), (screened, _SCREENED_PAIRS)):
+            chosen.flat[np.argsort(-score, axis=None, kind="stable")[:count]] = True
+        chosen &= chance > 0
+        self.features.pairs, self._prior.pair_chances = np.argwhere(chosen), chance[chosen]
 
 
 def mean_above_zero(mean: Floats, deviation: Floats) -> Floats:
     """The mean of max(0, x) for a normal x."""
     z = mean / deviation
     return np.asarray(mean * ndtr(z) + deviation * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+
+
+def _normal(covariances: Floats, rng: np.random.Generator) -> Floats:
+    count, size, _ = covariances.shape
+    symmetric = (covariances + covariances.transpose(0, 2, 1)) / 2
+    factors = np.linalg.cholesky(symmetric + 1e-10 * np.eye(size))
+    return np.asarray((factors @ rng.standard_normal((count, size, 1)))[:, :, 0])
