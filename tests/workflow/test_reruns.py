@@ -73,6 +73,13 @@ def test_a_changed_threshold_judges_the_stored_losses_again(project):
     assert project.new_builds() == []
 
 
+def test_a_result_that_is_asked_for_by_name_is_never_stale(project):
+    project.use_trtexec(factors=HELPFUL).run("results/summary.json", routes="-b=[on|off]")
+    assert "Nothing to be done" in project.run("results/summary.json")
+    project.run("results/summary.json", routes=TWO)
+    assert project.study["changes"] == {"-a": "on"}
+
+
 def test_a_dry_run_builds_and_writes_nothing(project):
     assert "probe" in project.use_trtexec().run("--dry-run")
     assert not project.results.exists()

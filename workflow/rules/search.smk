@@ -30,7 +30,6 @@ rule trial:
 rule route:
     """One trial's timing JSON, where it is asked for by name. A whole run writes them all."""
     input:
-        launch.begun,
         job_of_index,
     output:
         "results/{study}/routes/{index}.json",

@@ -16,7 +16,6 @@ rule verdict:
 rule publish:
     """Hands over the engine, with the summary and the table of trials."""
     input:
-        launch.begun,
         verdict=this_verdict,
         plan=last_plan,
     output:

@@ -24,7 +24,6 @@ from routetune.files import (
     read_json_if_whole,
     token,
     write_json,
-    write_text,
 )
 from routetune.gpus import Gpu, installed_gpus, visible_gpus
 from routetune.jobs.run import RUNS, SEAL
@@ -77,14 +76,12 @@ class Launch:
             SEAL.unlink(missing_ok=True)
             for earlier in filter(Path.is_dir, list(RUNS.iterdir())):
                 remove_folder(earlier)
-            write_text(RUNS / run / "begun", "")
         if live:
             write_json(RUNS / run / "request.json", request | {"started": time.time()})
+        if not standing:
+            # Behind a checkpoint, Snakemake takes any result that exists for a finished one.
+            self._workflow.dag.forcefiles.add(str(RUNS / run / "workload.json"))
         return run
-
-    def begun(self, _wildcards: object) -> list[Path]:
-        """A file as new as the run. Without it Snakemake would take older results as finished."""
-        return [path for path in [self.folder / "begun"] if path.exists()]
 
     @cached_property
     def _request(self) -> Json:

@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from routetune.errors import MachineError, RouteError
+from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, read_json, token, write_text
 from routetune.jobs.engines import prune_in_passing
 from routetune.jobs.run import Run
@@ -52,6 +52,11 @@ def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
     try:
         try:
             outcome = run.work(slot, task, log)
+        except ConfigError as error:
+            if route == baseline:
+                raise
+            # The default route was built from the same settings, so it is this route's doing.
+            result = _failure(run, slot, route, RouteError(error))
         except RouteError as error:
             result = _failure(run, slot, route, error)
         else:

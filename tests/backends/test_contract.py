@@ -1,0 +1,107 @@
+"""What every back end must do, through the same worker process that the workflow uses."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from routetune.space.knobs import default_expression, knobs_of, read_database
+from routetune.space.space import Space
+from tests import models
+from tests.project import ROOT
+
+PREPARE = """
+import dataclasses, json, pathlib, sys
+from routetune.backends import backend_class
+from routetune.config import Settings
+task = json.load(sys.stdin)
+settings = Settings.of(task["config"])
+backend = backend_class(settings.backend)(settings, pathlib.Path(task["scratch"]))
+print(json.dumps({"result": dataclasses.asdict(backend.prepare()) | {"file": backend.engine_file}}))
+"""
+
+
+class Driver:
+    def __init__(self, project, backend):
+        self.project = project
+        if backend == "trtexec":
+            project.use_trtexec("--accuracyThreshold=0.1")
+            (project.folder / "script.json").write_text(json.dumps(project.script))
+        else:
+            project.env["PYTHONPATH"] = str(ROOT / "tests/doubles/site")
+            model = models.save(models.cnn(), project.folder / "model.onnx")
+            timing = {"warmup_seconds": 0.001, "max_seconds": 0.01}
+            project.config = {"backend": backend, "model": model, "timing": timing}
+        project.env["CUDA_VISIBLE_DEVICES"] = "0"
+        self.store = project.folder / "store"
+        self.task = {"config": project.config, "scratch": str(project.folder)}
+        self.workload = self.ask(["-c", PREPARE])["result"]
+        self.engine_file = self.workload.pop("file")
+        self.identity = self.work(action="identify")["result"]
+        self.task |= {"workload": self.workload, "store": str(self.store)}
+        self.task["environment"] = self.identity["environment"]
+        self.work(action="set_up")
+
+    def ask(self, arguments, **task):
+        answer = subprocess.check_output(
+            [sys.executable, *arguments],
+            input=json.dumps(self.task | task).encode(),
+            env=self.project.env,
+            cwd=self.project.folder,
+        )
+        return json.loads(answer)
+
+    def work(self, **task):
+        return self.ask(["-m", "routetune.jobs.worker"], **task)
+
+    def trial(self, name, space, route, default):
+        folder = self.store / "engines" / name
+        folder.mkdir(parents=True)
+        order = {"route": route.as_dict(), "spelling": space.spell(route), "default": default}
+        return self.work(action="trial", folder=str(folder), **order)["result"]
+
+    @property
+    def space(self):
+        text = json.dumps(self.identity["knobs"])
+        return Space.parse(default_expression(knobs_of(read_database(text)), lossy=False), text)
+
+
+@pytest.fixture(params=["onnxruntime", "tensorrt", "trtexec"])
+def driver(request, project):
+    return Driver(project, request.param)
+
+
+def test_identity_is_stable_and_follows_the_model(driver):
+    assert driver.identity["environment"]["device"]
+    assert driver.work(action="identify")["result"] == driver.identity
+    assert driver.ask(["-c", PREPARE])["result"]["identity"] == driver.workload["identity"]
+    other = models.cnn()
+    other.graph.node[1].op_type = "Tanh"
+    models.save(other, driver.project.folder / "model.onnx")
+    assert driver.ask(["-c", PREPARE])["result"]["identity"] != driver.workload["identity"]
+
+
+def test_a_trial_leaves_a_checked_engine_that_can_be_timed_again(driver):
+    space = driver.space
+    routes = [route for route in space.one_at_a_time() if "-crash" not in route.as_dict()]
+    for name, route, default in (("default", routes[0], None), ("other", routes[1], "default")):
+        outcome = driver.trial(name, space, route, default)
+        assert outcome["accuracy"]["fault"] is None
+        assert outcome["accuracy"]["losses"]["y"][driver.workload["algorithm"]] < 0.01
+        assert outcome["timing"]["median_ms"] > 0
+        assert outcome["build_s"] > 0
+        assert (driver.store / "engines" / name / driver.engine_file).stat().st_size
+    timings = driver.work(action="retime", engines=["other", "default"])["result"]
+    assert [timing["mean_ms"] > 0 for timing in timings] == [True, True]
+
+    engine = driver.store / "engines/other" / driver.engine_file
+    engine.write_bytes(engine.read_bytes()[:10])
+    assert "fault" in driver.work(action="retime", engines=["other"])
+
+
+def test_another_device_or_library_is_refused(driver):
+    other = dict.fromkeys(driver.identity["environment"], "something else")
+    answer = driver.work(action="retime", engines=[], environment=other)
+    assert answer["fault"] == "machine"
+    assert "must not mix" in answer["message"]

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import pytest
+
+from routetune.backends import choose
+from routetune.config import Settings, checked
+from routetune.errors import ConfigError
+from routetune.gpus import Gpu, visible_gpus
+
+
+def test_values_arrive_as_yaml_and_the_command_line_give_them():
+    config = {
+        "model": "m.onnx",
+        "inputs": "one.npz",
+        "routes": None,
+        "budget": {"builds": "10", "seconds": None},
+        "accuracy": {"threshold": "1e-3"},
+    }
+    settings = Settings.of(checked(config))
+    assert (settings.inputs, settings.routes) == (["one.npz"], None)
+    assert (settings.budget.builds, settings.accuracy.threshold) == (10, 0.001)
+    assert checked({"trtexec": "trtexec '--onnx=a b'"})["trtexec"] == ["trtexec", "--onnx=a b"]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"budget": {"build": 3}}, "Unknown key 'budget.build'. Did you mean 'builds'?"),
+        ({"accuracy": {"algorithm": "linf"}}, "Did you mean 'lInf'?"),
+        ({"shapes": {"x": {"min": 1, "opt": 1, "max": 1, "mx": 1}}}, "Did you mean 'max'?"),
+        ({"budget": {"builds": 0}}, "budget.builds: 0 is less than"),
+        ({"budget": {"builds": 1.5}}, "budget.builds"),
+        ({"accuracy": {"threshold": "nan"}}, "accuracy.threshold"),
+        ({"name": "../up"}, "name"),
+        ({"routes": "-a=1", "route_file": "r"}, "Keep one"),
+        ({"references": ["y.npz"]}, "one file for each"),
+        ({"model": None}, "names no model"),
+    ],
+)
+def test_refusals(config, message):
+    with pytest.raises(ConfigError) as refusal:
+        checked({"model": "m.onnx"} | config)
+    assert message in str(refusal.value)
+
+
+def test_auto_does_not_guess_what_a_cluster_has():
+    with pytest.raises(ConfigError, match="Set backend"):
+        choose(Settings(model="m.onnx"), gpus=0, cluster=True)
+
+
+@pytest.mark.parametrize(
+    ("listed", "ids"), [("", []), ("-1", []), ("1, 0,1", ["1", "0"]), ("GPU-b,-1,0", ["GPU-b"])]
+)
+def test_visible_gpus_follow_cudas_rules(monkeypatch, listed, ids):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+    visible = visible_gpus([Gpu("0", "GPU-aa", "A"), Gpu("1", "GPU-bb", "B")])
+    assert [gpu.id for gpu in visible] == ids
+    assert all(gpu.name for gpu in visible)
+
+
+@pytest.mark.parametrize("module", ["jobs.launch", "steps.trial", "backends.trtexec.backend"])
+def test_the_snakefile_and_a_trials_job_import_nothing_heavy(module):
+    code = f"import sys, routetune.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "pandas", "onnx", "onnxruntime", "jsonschema"} & set(loaded)
