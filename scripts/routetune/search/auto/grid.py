@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from routetune.search.base import Problem
+from routetune.search.base import History, Problem
 from routetune.space.expression import Term
 from routetune.space.route import Route
 
@@ -14,17 +14,24 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
+_MOST_LEVELS = 500  # the models are cubic in them
+_LEAST_QUOTA = 6
+
 
 class Grid:
     """The knobs that vary. A level is one value of one knob, and levels are numbered throughout.
 
-    A point is a route, as the level of each knob. Numeric values are in ascending order.
+    A point is a route, as the level of each knob. Numeric values are in ascending order, and
+    `places` says where each lies in its list, from 0 to 1.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, history: History, rng: np.random.Generator) -> None:
         self.problem = problem
         terms = [term for term in problem.space.terms if term.alternatives]
-        values = [_ordered(term) for term in terms]
+        whole = [_ordered(term) for term in terms]
+        kept = _kept(terms, whole, history, rng)
+        values = [[listed[i] for i in some] for listed, some in zip(whole, kept, strict=True)]
+        self.places = [some / (len(listed) - 1) for listed, some in zip(whole, kept, strict=True)]
         self.names = [term.name for term in terms]
         self.numbers = [_numbers(listed) for listed in values]
         self.sizes = np.array([len(listed) for listed in values], dtype=np.intp)
@@ -76,6 +83,35 @@ class Grid:
 
     def everything(self) -> Ints:
         return self.starts + np.indices(self.sizes.tolist()).reshape(len(self.sizes), self.count).T
+
+
+def _kept(
+    terms: list[Term], whole: list[list[str]], history: History, rng: np.random.Generator
+) -> list[Ints]:
+    """The indices of the values that are in play for one round: all, unless they are too many.
+
+    A long list keeps the values tried, an even spread, a random one, and those halfway between the
+    fastest route's value and its neighbours.
+    """
+    sizes = np.array([len(listed) for listed in whole])
+    if sizes.sum() <= _MOST_LEVELS:
+        return [np.arange(size) for size in sizes]
+    quotas = range(_MOST_LEVELS, _LEAST_QUOTA, -1)
+    quota = next((q for q in quotas if np.minimum(sizes, q).sum() <= _MOST_LEVELS), _LEAST_QUOTA)
+    tried = frozenset().union(*(seen.route.changes for seen in history))
+    fastest = min(history, key=lambda seen: seen.time_ms or math.inf, default=None)
+    best = {} if fastest is None else fastest.route.as_dict()
+    kept = []
+    for term, listed in zip(terms, whole, strict=True):
+        some = {i for i, v in enumerate(listed) if v == term.baseline or (term.name, v) in tried}
+        some |= set(np.linspace(0, len(listed) - 1, quota, dtype=int).tolist())
+        if best.get(term.name) in listed:
+            at = listed.index(best[term.name])
+            below = max((i for i in some if i < at), default=at)
+            above = min((i for i in some if i > at), default=at)
+            some |= {(below + at) // 2, (at + above) // 2}
+        kept.append(np.array(sorted(some | {int(rng.integers(len(listed)))})))
+    return kept
 
 
 def _ordered(term: Term) -> list[str]:

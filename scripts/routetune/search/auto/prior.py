@@ -76,7 +76,9 @@ def _live(trials: Trials, features: Features) -> Floats:
     for plain, other in trials.twins():
         first, second = features.table(np.stack([plain, other]))[:, 1 : 1 + features.singles]
         # A slow engine may owe its slowness to a change that switches the others off.
-        slowness = trials.times[trials.rows(plain)].mean() - base
-        masked = np.clip(slowness / _MASKING_SLOWNESS, 0, 1) ** 2
-        live = np.minimum(live, np.where(first != second, _SAME_ENGINE_WEIGHT + masked, 1))
+        # And a change that made a much faster engine may have given them something to do.
+        behind = trials.times[trials.rows(plain)].mean() - np.array([base, trials.times.min()])
+        masked, outrun = np.clip(behind / _MASKING_SLOWNESS, 0, 1) ** 2
+        weight = _SAME_ENGINE_WEIGHT + masked + outrun * _IDLE_WEIGHT
+        live = np.minimum(live, np.where(first != second, weight, 1))
     return live

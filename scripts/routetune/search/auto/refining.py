@@ -1,103 +1,116 @@
 """Plans rounds by expected improvement under a Gaussian process."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from routetune.search.auto.failures import Failures
-from routetune.search.auto.grid import Floats, Ints
+from routetune.search.auto.grid import Flags, Floats, Grid, Ints
 from routetune.search.auto.process import Process
 from routetune.search.auto.rounds import Round
-from routetune.search.auto.sparse import mean_above_zero
-from routetune.search.auto.trials import Trials
+from routetune.search.auto.sparse import Sparse, mean_above_zero
 
-_MOST_ROWS = 250  # the fit is cubic in them
-_LISTED = 3_000
+# An improvement counts only beyond this many standard deviations of the warped times. Without
+# that, the search polishes the first plateau it finds. The margin fades over the last builds.
+_MARGIN, _FADE = 0.7, 24
+
+_LISTED = 3_000  # points; up to here, all are candidates
 _DRAWS, _ELITE, _CLIMBS, _SHORTLIST = 600, 8, 3, 400
-_WARP = 0
-_SHIFT = 0.5
-_EXPLORE = 1.0
-_LOCAL = 0
-_BLUR = 0.1
-_MARGIN = 0.5
-_SPAN = 0.0
+_MOST_TANGLED, _TANGLED_VALUES = 12, 6
+
+
+def tangled_knobs(model: Sparse, misfit: bool) -> Flags:
+    """The knobs that matter most, if their many values or a poor fit call for a richer model."""
+    grid, features = model.grid, model.features
+    knobs = np.eye(len(grid.names))[features.knob]
+    involved = np.vstack([knobs, knobs[features.pairs].sum(axis=1)])
+    live = ((model.draws[:, 1:] != 0) @ involved > 0).mean(axis=0)
+    size = (model.draws[:, 1:] ** 2).mean(axis=0) @ involved
+    chosen = np.zeros(len(live), dtype=bool)
+    chosen[np.argsort(-size * (live > 0.5), kind="stable")[:_MOST_TANGLED]] = True
+    chosen &= live > 0.5
+    return chosen & (misfit or (grid.sizes[chosen] - 2).sum() >= _TANGLED_VALUES)
 
 
 class Refining:
-    def __init__(self, trials: Trials, failures: Failures, rng: np.random.Generator) -> None:
-        self.grid, self.failures, self.rng = trials.grid, failures, rng
-        order = np.argsort(trials.times, kind="stable")
-        half = _MOST_ROWS // 2
-        rows = np.concatenate([order[:half], rng.permutation(order[half:])[:half]])
-        self.points, self.times = trials.points[rows], trials.times[rows]
-        self.targets = _warped(self.times)
-        self.process = Process(self.grid, self.points, self.targets)
-        fitted = self.process.predict(self.points)[0]
-        self.level = float(fitted.min()) - _MARGIN
+    """Searches among some knobs. All the points agree on the rest."""
 
-    def fill(self, round_: Round) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        points: Ints,
+        times: Floats,
+        knobs: Flags,
+        failures: Failures,
+        rng: np.random.Generator,
+    ) -> None:
+        self._grid, self._knobs, self._failures, self._rng = grid, knobs, failures, rng
+        self._process = Process(grid, points, times, knobs)
+        self._elite = points[np.argsort(times, kind="stable")[:_ELITE]]
+        self._record = float(self._process.predict(points)[0].min())
+
+    @classmethod
+    def within(
+        cls, knobs: Flags, centre: Ints, model: Sparse, failures: Failures, rng: np.random.Generator
+    ) -> "Refining":
+        """Holds the other knobs as in a centre, and takes their effects out of the times."""
+        trials = model.trials
+        points = np.where(knobs, trials.points, centre)
+        times = trials.times - model.predict(trials.points) + model.predict(points)
+        return cls(model.grid, points, times, knobs, failures, rng)
+
+    def fill(self, round_: Round, count: int, remaining: float) -> None:
         """Adds the most promising points, each as if the earlier ones had met expectations."""
-        points = self._shortlist(round_)
-        if not len(points):
-            return
-        means, variances, explained = self.process.predict(points)
-        works = np.exp(-self.failures.hazard(points))
-        level = self.level
-        near = (points != self.points[0]).sum(axis=1) <= 1
-        while round_.room and works.max() >= 0:
-            promise = mean_above_zero(level - means - _SPAN * (round_.room % 2), _EXPLORE * np.sqrt(variances)) * works
-            if round_.room <= _LOCAL:
-                promise = promise * np.where(near, 1, 1e-9)
-            row = int(np.argmax(np.where(works < 0, -1, promise)))
+        process = self._process
+        goal = self._record - _MARGIN * min((remaining - count) / _FADE, 1)
+        points = self._shortlist(round_, goal)
+        means, variances, explained = process.predict(points)
+        works = np.exp(-self._failures.hazard(points))
+        waiting = np.ones(len(points), dtype=bool)
+        for _ in range(min(count, len(points))):
+            promise = mean_above_zero(goal - means, np.sqrt(variances)) * works
+            row = int(np.argmax(np.where(waiting, promise, -1)))
             round_.add(points[row])
-            works[row] = -1
-            shared = self.process.kernel(points, points[[row]])[:, 0] - explained @ explained[row]
-            shared /= np.sqrt(variances[row] + self.process.nugget)
+            waiting[row] = False
+            shared = process.kernel(points, points[[row]])[:, 0] - explained @ explained[row]
+            shared /= np.sqrt(variances[row] + process.nugget)
             explained = np.column_stack([explained, shared])
             variances = np.maximum(variances - shared**2, 1e-12)
-            level = min(level, means[row])
+            goal = min(goal, means[row])
 
-    def _promise(self, points: Ints) -> Floats:
-        means, variances, _ = self.process.predict(points)
-        promise = mean_above_zero(self.level - means, _EXPLORE * np.sqrt(variances))
-        return np.asarray(promise * np.exp(-self.failures.hazard(points)))
+    def simplified(self, point: Ints, origin: Ints, allowance: float) -> Ints:
+        """The point without the changes that, all together, gain less than an allowance."""
+        limit = self._process.times(point[None])[0] + allowance / 2
+        while True:
+            plainer = self._grid.neighbours(point)[origin[point != origin]]
+            times = self._process.times(plainer)
+            rows = np.argsort(times, kind="stable")[: (times < limit).sum()]
+            step = next(filter(self._grid.allows, plainer[rows]), None)
+            if step is None:
+                return point
+            point = step
 
-    def _shortlist(self, round_: Round) -> Ints:
+    def _shortlist(self, round_: Round, goal: float) -> Ints:
         """New, allowed points of high promise: drawn at random, then improved a knob at a time."""
-        grid, rng = self.grid, self.rng
-        if grid.count <= _LISTED:
-            return self._leaders(grid.everything(), round_, _SHORTLIST)
-        elite = self.points[:_ELITE]
+        grid, rng, elite = self._grid, self._rng, self._elite
+        if grid.count <= _LISTED and self._knobs.all():
+            return self._leaders(grid.everything(), round_, goal)
         parents = elite[rng.integers(len(elite), size=_DRAWS)]
-        mutated = rng.random(parents.shape) < rng.random((_DRAWS, 1))
+        mutated = self._knobs & (rng.random(parents.shape) < rng.random((_DRAWS, 1)))
         pool = np.where(mutated, grid.random(_DRAWS, rng), parents)
         for _ in range(_CLIMBS):
-            pool = np.vstack([pool, *map(grid.neighbours, elite)])
-            pool = self._leaders(pool, round_, _SHORTLIST)
+            near = [grid.neighbours(point)[self._knobs[grid.knob]] for point in elite]
+            pool = self._leaders(np.vstack([pool, *near]), round_, goal)
             elite = pool[:_ELITE]
-        return np.vstack([pool, self._leaders(grid.neighbours(self.points[0]), round_, 50)])
+        return pool
 
-    def _leaders(self, points: Ints, round_: Round, count: int) -> Ints:
+    def _leaders(self, points: Ints, round_: Round, goal: float) -> Ints:
         points = points[list({point.tobytes(): row for row, point in enumerate(points)}.values())]
+        means, variances, _ = self._process.predict(points)
+        promise = mean_above_zero(goal - means, np.sqrt(variances))
+        promise *= np.exp(-self._failures.hazard(points))
         rows: list[int] = []
-        for row in np.argsort(-self._promise(points), kind="stable").tolist():
-            if round_.is_new(points[row]) and self.grid.allows(points[row]):
+        for row in np.argsort(-promise, kind="stable").tolist():
+            if round_.is_new(points[row]) and self._grid.allows(points[row]):
                 rows.append(row)
-                if len(rows) == count:
+                if len(rows) == _SHORTLIST:
                     break
         return points[rows]
-
-
-def _warped(times: Floats) -> Floats:
-    """Standardised so that differences among fast routes count for more than among slow ones."""
-    if _WARP == 0:
-        width = _BLUR * times.std() + 0.01
-        warped = ndtri(ndtr((times[:, None] - times) / width).mean(axis=1))
-    elif _WARP == 3:
-        warped = np.minimum(times, np.quantile(times, _SHIFT))
-    elif _WARP == 1:
-        above = times - times.min()
-        warped = np.log(above + _SHIFT * np.median(above) + 0.01)
-    else:
-        warped = -np.exp(-_SHIFT * (times - times.min()) / (np.median(times) - times.min() + 0.01))
-    return np.asarray((warped - warped.mean()) / (warped.std() + 1e-9))

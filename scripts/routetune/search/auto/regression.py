@@ -16,7 +16,7 @@ MEANS = np.concatenate([-SIZES, SIZES])
 VARIANCES = (MEANS / 2) ** 2
 GAINS, LOSSES = slice(0, len(SIZES)), slice(len(SIZES), None)
 
-_SPARE_SLOTS = 8
+_SPARE_SLOTS, _MOST_SLOTS = 8, 96
 _INTERCEPT_VARIANCE = 1.0
 
 
@@ -103,6 +103,7 @@ class Chains:
     def _resize(self) -> None:
         order = np.argsort(self.columns < 0, axis=1, kind="stable")
         slots = int((self.columns >= 0).sum(axis=1).max()) + _SPARE_SLOTS
+        slots = min(slots, _MOST_SLOTS)
         spare = np.full((len(order), _SPARE_SLOTS), -1)
         self.columns = np.hstack([np.take_along_axis(self.columns, order, 1), spare])[:, :slots]
         self.slabs = np.hstack([np.take_along_axis(self.slabs, order, 1), spare])[:, :slots]

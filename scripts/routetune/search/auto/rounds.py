@@ -6,7 +6,7 @@ from routetune.search.auto.grid import Ints
 from routetune.search.auto.trials import Trials
 
 _LISTABLE = 100_000  # routes; a space of up to so many can be searched for its last allowed one
-_DRAWS = 5_000
+_DRAWS = 10_000
 
 
 class Round:
@@ -19,29 +19,33 @@ class Round:
 
     @property
     def room(self) -> int:
-        return self.size - len(self.points)
+        return max(self.size - len(self.points), 0)
 
     def is_new(self, point: Ints) -> bool:
         return point.tobytes() not in self._taken
 
     def add(self, point: Ints, repeat: bool = False) -> bool:
         wanted = self.is_new(point) or (repeat and self.grid.problem.repeats)
-        if not (self.room > 0 and wanted and self.grid.allows(point)):
+        if not (self.room and wanted and self.grid.allows(point)):
             return False
         self.points.append(point)
         self._taken.add(point.tobytes())
         return True
 
-    def fill_at_random(self, rng: np.random.Generator, around: Ints | None = None) -> None:
-        """Fills the round from the whole space, or at any distance from a point."""
-        grid = self.grid
-        if grid.count <= _LISTABLE and around is None:
-            points = rng.permutation(grid.everything())
-        else:
-            points = grid.random(_DRAWS, rng)
-        if around is not None:
-            share = float(len(around)) ** -rng.random((_DRAWS, 1))
-            points = np.where(rng.random(points.shape) < share, points, around)
+    def fill_evenly(self, rng: np.random.Generator) -> None:
+        """Fills the round with points from all over the space."""
+        if self.room:
+            grid = self.grid
+            listable = grid.count <= _LISTABLE
+            self._fill(rng.permutation(grid.everything()) if listable else grid.random(_DRAWS, rng))
+
+    def fill_around(self, centre: Ints, rng: np.random.Generator) -> None:
+        """Fills the round with points as often near a centre as far from it."""
+        points = self.grid.random(_DRAWS, rng)
+        share = float(len(centre)) ** -rng.random((_DRAWS, 1))
+        self._fill(np.where(rng.random(points.shape) < share, points, centre))
+
+    def _fill(self, points: Ints) -> None:
         for point in points:
             if not self.room:
                 return

@@ -1,68 +1,159 @@
 """Decides what kind of round comes next, and when to stop."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 
 from routetune.search.auto.choice import Choice
 from routetune.search.auto.failures import Failures
-from routetune.search.auto.grid import Grid
-from routetune.search.auto.refining import Refining
+from routetune.search.auto.grid import Grid, Ints
+from routetune.search.auto.incumbent import PASSENGER
+from routetune.search.auto.ranking import ranking
+from routetune.search.auto.refining import Refining, tangled_knobs
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.screening import Screening
 from routetune.search.auto.sparse import Sparse
+from routetune.search.auto.stopping import Stopping
 from routetune.search.auto.trials import Trials
-from routetune.search.base import History, Observation, Problem, Search
+from routetune.search.base import Effect, History, Observation, Problem, Search
 from routetune.space.route import Route
 
-_FEW_KNOBS = 20
-_OPENING = 8
-_TOLERANCE = 0.002
+_FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is nothing to screen
+_OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
+_MOST_TIMINGS = 4  # of one route, to separate it from its rivals
+_FINAL_EFFORT = 3
 
 
 class Auto(Search):
+    """Group tests under a sparse model for many knobs, and Bayesian optimisation for few."""
+
     learns = True
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.grid = Grid(problem)
-
     def propose(self, history: History, remaining: int | None) -> list[Route]:
-        trials = Trials(self.grid, history)
-        size = self.problem.batch if remaining is None else min(self.problem.batch, remaining)
-        round_ = Round(trials, max(size, 0))
-        rng = np.random.default_rng([self.problem.seed % 2**64, len(history)])
-        round_.add(self.grid.baseline)
-        if round_.room and self.grid.names:
-            plan = self._refine if len(self.grid.names) <= _FEW_KNOBS else self._screen
-            plan(trials, round_, remaining, rng)
-        return [self.grid.route(point) for point in round_.points]
+        plan = _Plan(self.problem, history, remaining)
+        return [plan.grid.route(point) for point in plan.points()]
 
     def best(self, history: History) -> Route:
-        trials = Trials(self.grid, history)
-        if not len(trials.points) or not self.grid.names:
-            return self.space.baseline
-        return self.grid.route(Choice(Sparse(trials, np.random.default_rng(0))).best())
+        model = self._final_model(history)
+        return self.space.baseline if model is None else model.grid.route(Choice(model).best())
 
-    def _screen(self, trials, round_, remaining, rng):
-        if not len(trials.points):
-            if not round_.points:
-                round_.fill_at_random(rng, self.grid.baseline)
-                return
-            trials = Trials(self.grid, [Observation(self.space.baseline, 1.0)])
-        screening = Screening(Sparse(trials, rng), Failures(trials))
-        horizon = (len(self.grid.levels) - len(self.grid.names)) / 3
-        tolerance = _TOLERANCE
-        if remaining is None:
-            tolerance *= 10 * (trials.builds / max(horizon, 16)) ** 4
-        if screening.regrets.sum() < tolerance or remaining == 1:
-            round_.add(screening.centre)
+    def effects(self, history: History) -> list[Effect]:
+        model = self._final_model(history)
+        return [] if model is None else ranking(Choice(model))
+
+    def _final_model(self, history: History) -> Sparse | None:
+        rng = _generator(self.problem, history)
+        trials = Trials(Grid(self.problem, history, rng), history)
+        if not len(trials.points) or not trials.grid.names:
+            return None
+        return Sparse(trials, rng, _FINAL_EFFORT)
+
+
+class _Plan:
+    """One round."""
+
+    def __init__(self, problem: Problem, history: History, remaining: int | None) -> None:
+        self.rng = _generator(problem, history)
+        self.grid = Grid(problem, history, self.rng)
+        self.trials = Trials(self.grid, history)
+        self.stopping = Stopping(self.trials, remaining)
+        self.remaining = math.inf if remaining is None else remaining
+        self.round = Round(self.trials, int(min(problem.batch, self.remaining)))
+
+    def points(self) -> list[Ints]:
+        self.round.add(self.grid.baseline)
+        if self.round.room <= 0 or not self.grid.names:
+            return self.round.points
+        # The last build is kept for the route that all the others point to.
+        if self.round.size == self.remaining > 2:
+            self.round.size -= 1
+        few = len(self.grid.names) <= _FEW_KNOBS
+        if len(self.trials.points) < (_OPENING if few else 1):
+            self._open(few)
+        elif few:
+            self._refine()
+        else:
+            self._screen()
+        return self.round.points
+
+    def _open(self, few: bool) -> None:
+        baseline = self.grid.baseline
+        if self.round.points and not few:
+            # No test depends on how long the baseline takes, so any time will do for it.
+            hoped = Trials(self.grid, [Observation(self.grid.route(baseline), 1.0)])
+            self._test_idle_knobs(baseline)
+            Screening(Sparse(hoped, self.rng), Failures(hoped)).fill(self.round, self.rng)
+        elif not self.stopping.hopeless():
+            if self.trials.failed.size or not few:
+                self.round.fill_around(self.trials.origin, self.rng)
+            self.round.fill_evenly(self.rng)
+        if not self.round.points and len(self.trials.points):
+            self._separate(Choice(Sparse(self.trials, self.rng)))
+
+    def _screen(self) -> None:
+        model, failures = Sparse(self.trials, self.rng), Failures(self.trials)
+        screening, choice = Screening(model, failures), Choice(model)
+        unsettled = screening.regret / self.stopping.tolerance()
+        tangled = tangled_knobs(model, choice.misfit and self.stopping.seasoned())
+        refine = tangled.any() and not self.stopping.stalled(tangled)
+        if self.remaining > 1:
+            self._test_idle_knobs(screening.centre)
+        if unsettled < 3 or self.remaining <= self.grid.problem.batch + 1:
+            self._measure_if_better([screening.centre], choice)
+        if self.remaining == 1:
             return
-        if remaining is not None and remaining <= round_.size:
-            round_.size -= 1
-        screening.fill(round_, rng)
+        if refine:
+            share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
+            refining = Refining.within(tangled, screening.centre, model, failures, self.rng)
+            refining.fill(self.round, share, self.remaining)
+        if unsettled >= 1:
+            screening.fill(self.round, self.rng)
 
-    def _refine(self, trials, round_, remaining, rng):
-        if len(trials.points) >= _OPENING - 2:
-            if remaining is None and trials.builds - np.argmin(trials.times) > 40:
-                return
-            Refining(trials, Failures(trials), rng).fill(round_)
-        round_.fill_at_random(rng) if round_.room else None
+    def _refine(self) -> None:
+        trials, failures = self.trials, Failures(self.trials)
+        every_knob = np.ones(len(self.grid.names), dtype=bool)
+        refining = Refining(self.grid, trials.points, trials.times, every_knob, failures, self.rng)
+        over = self.remaining == 1 or self.stopping.stalled(every_knob)
+        if not over and self.remaining == math.inf and self.stopping.seasoned():
+            model = Sparse(trials, self.rng)
+            settled = Screening(model, failures).regret < self.stopping.tolerance(patient=True)
+            over = settled and not Choice(model).misfit
+        if not over:
+            refining.fill(self.round, self.round.room, self.remaining)
+            self.round.fill_evenly(self.rng)
+        if not self.round.points:
+            model = Sparse(trials, self.rng)
+            choice = Choice(model)
+            if choice.misfit:
+                self.round.add(refining.simplified(choice.best(), trials.origin, choice.noise))
+            else:
+                self._measure_if_better([Screening(model, failures).centre], choice)
+            self._separate(choice)
+
+    def _measure_if_better(self, points: Iterable[Ints], choice: Choice) -> None:
+        for point in points:
+            if choice.cost(point) < choice.costs.min() - PASSENGER / 2:
+                self.round.add(point)
+
+    def _separate(self, choice: Choice) -> None:
+        for point in choice.rivals(_MOST_TIMINGS):
+            self.round.add(point, repeat=True)
+
+    def _test_idle_knobs(self, centre: Ints) -> None:
+        """Changes, in one route, all the idle knobs that no trial has changed."""
+        grid, point = self.grid, centre
+        tried = np.vstack([self.trials.points, self.trials.failed])
+        for knob in np.flatnonzero(grid.idle & (tried == grid.baseline).all(axis=0)):
+            levels = np.flatnonzero(grid.knob == knob)
+            moved = (grid.moved(point, [level]) for level in levels if level != grid.baseline[knob])
+            point = next(filter(grid.allows, moved), point)
+        if point is not centre:
+            self.round.add(point)
+
+
+_SHARE = 0.6
+
+
+def _generator(problem: Problem, history: History) -> np.random.Generator:
+    return np.random.default_rng([problem.seed % 2**64, len(history)])

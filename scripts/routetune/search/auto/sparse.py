@@ -9,12 +9,12 @@ from routetune.search.auto.prior import Prior
 from routetune.search.auto.regression import GAINS, LOSSES, MEANS, VARIANCES, Chains, evidence
 from routetune.search.auto.trials import Trials
 
-TYPICAL_NOISE = 0.015  # counts as one observation
+TYPICAL_NOISE, _NOISE_COUNTS = 0.015, 3  # the prior, and how many timings it is worth
 _OUTLIER_FREEDOM = 8.0  # of the Student's t distribution that residuals follow
 
-_NOISE_COUNTS = 3
 _CHAINS = 4
-_COOLING, _WARM_UP, _SWEEPS = 10, 6, 14
+_COOLING, _WARM_UP, _SWEEPS = 10, 3, 14
+_UNDRAWN = 0.05  # the weight of what is too rare for the draws to show
 _LIKELY_PAIRS, _SCREENED_PAIRS = 30, 12
 
 
@@ -24,7 +24,7 @@ class Sparse:
     `mean` and `covariance` describe the coefficients of `features`, and `draws` samples them.
     """
 
-    def __init__(self, trials: Trials, rng: np.random.Generator) -> None:
+    def __init__(self, trials: Trials, rng: np.random.Generator, effort: int = 1) -> None:
         self.trials, self.grid, self._rng = trials, trials.grid, rng
         self.features = Features(self.grid, trials.origin)
         self._prior = Prior(trials, self.features)
@@ -38,10 +38,10 @@ class Sparse:
         # Chains that start with the noise too high take up the large effects first.
         spread = max(float(self._targets.std()) / 2, TYPICAL_NOISE)
         self._sample(np.geomspace(spread, TYPICAL_NOISE / 2, _COOLING))
-        self._sample(np.zeros(_WARM_UP // 2))
+        self._sample(np.zeros(_WARM_UP * effort))
         self._add_pairs()
-        self._sample(np.zeros(_WARM_UP // 2))
-        self._sample(np.zeros(_SWEEPS))
+        self._sample(np.zeros(_WARM_UP * effort))
+        self._sample(np.zeros(_SWEEPS * effort))
 
     def predict(self, points: Ints) -> Floats:
         return self.features.table(points) @ self.mean + self._offset
@@ -55,7 +55,8 @@ class Sparse:
         termwise = np.maximum(contrasts, 0) @ self._below + np.maximum(-contrasts, 0) @ self._above
         # That is exact for one term. For more it is a bound, and loose where they cancel.
         drawn = np.maximum(-contrasts @ self.draws.T, 0).mean(axis=1)
-        return np.where(np.abs(contrasts).sum(axis=1) > 1, np.minimum(termwise, drawn + termwise / 20), termwise)
+        jointly = np.minimum(termwise, drawn + termwise * _UNDRAWN)
+        return np.where(np.abs(contrasts).sum(axis=1) > 1, jointly, termwise)
 
     def inert(self, contrasts: Floats) -> Floats:
         """The chance that each contrast is exactly zero."""
@@ -134,7 +135,7 @@ class Sparse:
         chosen = np.zeros(chance.shape, dtype=bool)
         screened = np.where(chance > 0, np.log(chance + 1e-300) + fit, -np.inf)
         for score, count in ((chance, _LIKELY_PAIRS), (screened, _SCREENED_PAIRS)):
-            chosen.flat[np.argsort(-score, axis=None, kind="stable")[:count]] = True
+            chosen.flat[np.argpartition(-score.ravel(), min(count, score.size - 1))[:count]] = True
         chosen &= chance > 0
         self.features.pairs, self._prior.pair_chances = np.argwhere(chosen), chance[chosen]
 

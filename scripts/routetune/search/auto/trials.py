@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Trials:
         self.tried = {point.tobytes() for point in points}
         self.failed = points[~worked]
         self.points = points[worked]
+        self.positions = np.flatnonzero(worked)
         self.times = np.log([seen.time_ms or 1.0 for seen in timed])
         self.errors = np.nan_to_num([seen.noise or 0.0 for seen in timed], posinf=1.0)
 
@@ -36,19 +38,18 @@ class Trials:
         self.engines = list(engines.values())
         self.original = np.zeros(len(timed), dtype=bool)
         self.original[[rows[0] for rows in samples.values()]] = True
-        self.fingerprinted = any(seen.fingerprint for seen in timed)
 
     @property
     def baseline_works(self) -> bool:
         return bool(self.rows(self.grid.baseline).any())
 
-    @property
+    @cached_property
     def origin(self) -> Ints:
-        """The point that changes are counted from: the baseline, or else the first that worked."""
-        if self.baseline_works or not len(self.points):
+        """The point that changes are counted from: the working one nearest the baseline."""
+        if not len(self.points):
             return self.grid.baseline
-        first: Ints = self.points[0]
-        return first
+        nearest: Ints = self.points[np.argmin((self.points != self.grid.baseline).sum(axis=1))]
+        return nearest
 
     def rows(self, point: Ints) -> Flags:
         return np.asarray((self.points == point).all(axis=1))

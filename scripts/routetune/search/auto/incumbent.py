@@ -1,0 +1,48 @@
+"""The best route that the sparse model can name, measured or not."""
+
+import numpy as np
+
+from routetune.search.auto.failures import Failures
+from routetune.search.auto.grid import Floats, Ints
+from routetune.search.auto.sparse import Sparse
+
+PASSENGER = 0.002  # in log time: what a change must gain to be worth shipping
+_CAUTION = 0.5  # and so many standard deviations more, which keeps mere suspects out
+_FAILURE = 0.05  # in log time: the price of a unit of hazard
+
+
+def incumbent(model: Sparse, failures: Failures) -> Ints:
+    """The allowed point of the least expected time, where each change has a price."""
+    grid, features, origin = model.grid, model.features, model.trials.origin
+    alone = features.table(grid.neighbours(origin)) - features.table(origin[None])
+    prices = PASSENGER + _CAUTION * np.sqrt(model.variance(alone))
+    prices[origin] = 0
+    promising = alone @ model.mean < 0
+    strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > PASSENGER]
+
+    def cost(points: Ints) -> Floats:
+        price = prices[points].sum(axis=1) + _FAILURE * failures.hazard(points)
+        return np.asarray(model.predict(points) + price)
+
+    def steps(point: Ints) -> Ints:
+        """The point, then those a knob or an interacting pair away, then the promising part."""
+        singles = grid.neighbours(point)[promising | (point != origin)[grid.knob]]
+        joined = [[features.nearest_level(feature, point) for feature in pair] for pair in strong]
+        parted = [origin[features.knob[pair]] for pair in strong]
+        pairs = [grid.moved(point, levels) for levels in (*joined, *parted)]
+        return np.vstack([point, singles, *pairs, np.where(promising[point], point, origin)])
+
+    def descend(point: Ints) -> Ints:
+        while True:
+            points = steps(point)
+            costs = cost(points)
+            better = np.argsort(costs, kind="stable")[: (costs < costs[0] - 1e-9).sum()]
+            step = next(filter(grid.allows, points[better]), None)
+            if step is None:
+                return point
+            point = step
+
+    measured = model.trials.points
+    ends = np.stack([descend(origin), descend(measured[np.argmin(cost(measured))])])
+    best: Ints = ends[np.argmin(cost(ends))]
+    return best

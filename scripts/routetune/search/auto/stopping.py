@@ -1,0 +1,52 @@
+"""When more builds are unlikely to pay."""
+
+import math
+
+import numpy as np
+
+from routetune.search.auto.grid import Flags
+from routetune.search.auto.trials import Trials
+
+# The horizon is the number of builds that is reasonable for a space, as a share of the builds
+# that trying each change once would take. A user who sets a budget is willing to spend more.
+_HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.3, 0.75, 16
+_LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
+_SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
+
+_PROGRESS = 0.015  # in log time
+
+
+class Stopping:
+    def __init__(self, trials: Trials, remaining: int | None) -> None:
+        self._trials, self._grid = trials, trials.grid
+        self._budget = 0 if remaining is None else trials.builds + remaining
+        # The neighbours in a long list of values speak for each other.
+        self._changes = np.minimum(self._grid.sizes - 1, 2 * np.sqrt(self._grid.sizes))
+        tried = np.vstack([trials.points, trials.failed])
+        grouped = (tried != self._grid.baseline).sum(axis=1) != 1
+        self._effort = float(np.where(grouped, 1, _SINGLE_CHANGE).sum())
+
+    def tolerance(self, patient: bool = False) -> float:
+        """The expected gain that may be left unfound. It rises steeply past the horizon."""
+        changes = float(self._changes.sum())
+        horizon = np.clip(2 * self._budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
+        horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self._budget else 1))
+        least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
+        return least + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
+
+    def seasoned(self) -> bool:
+        """Whether there are enough trials to tell a model that does not fit from a young one."""
+        return len(self._trials.times) >= max(_LEAST_HORIZON, _HORIZON * self._changes.sum())
+
+    def stalled(self, knobs: Flags) -> bool:
+        """Whether the fastest time has stood for long, for a search among these knobs."""
+        times, changes = self._trials.times, float(self._changes[knobs].sum())
+        progress = max(_PROGRESS, math.log1p(self._grid.problem.min_gain or 0))
+        first = self._trials.positions[np.argmax(times <= times.min() + progress)]
+        patience = 32 + 3 * changes if self._budget else 8 + changes
+        return bool(self._trials.builds - first > patience)
+
+    def hopeless(self) -> bool:
+        """Whether so many routes have failed that the fault is unlikely to lie in a route."""
+        patience = 32 + self._changes.sum() * (4 if self._budget else 0.5)
+        return bool(len(self._trials.failed) >= patience)
