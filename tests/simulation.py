@@ -5,7 +5,7 @@ import random
 from statistics import median
 
 from routetune.measure.summary import relative_noise
-from routetune.measure.verdict import decide
+from routetune.measure.verdict import Finalist, decide
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem
 from routetune.study.finalists import finalists
@@ -33,7 +33,10 @@ def simulate(space, speedups, seed, search="mixed", noise=0.01):
     by_id = {t.route.id: t.route for t in trials}
     verdict = decide(
         space.baseline.id,
-        {t.route.id: t.route.changes for t in finalists(trials, trials[0], len(trials))},
+        {
+            t.route.id: Finalist(t.route.changes, t.time_ms)
+            for t in finalists(trials, trials[0], len(trials))
+        },
         lambda ids: {id: measure(by_id[id]) for id in ids},
     )
     return by_id[verdict.winner].as_dict(), verdict, len(trials)

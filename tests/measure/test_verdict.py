@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from routetune.measure.verdict import decide
+from routetune.measure.verdict import Finalist, decide
 from tests.knobs import switches
 from tests.simulation import simulate
 
@@ -20,6 +20,10 @@ def test_false_wins_are_rare_and_a_3_percent_gain_is_found(knobs):
     assert sum(v.interval[0] <= 1.03 <= v.interval[1] for v in wins) >= 0.88 * len(wins)
 
 
+def entrants(**times):
+    return {name: Finalist(frozenset([(name, "on")]), ms) for name, ms in times.items()}
+
+
 def timer(true_ms, noise=0.01):
     luck = random.Random(0)
     return lambda names: {name: true_ms[name] * luck.lognormvariate(0, noise) for name in names}
@@ -27,13 +31,16 @@ def timer(true_ms, noise=0.01):
 
 def test_a_change_that_contributes_nothing_is_left_out():
     good, idle = ("-good", "on"), ("-idle", "on")
-    finalists = {"both": frozenset([good, idle]), "one": frozenset([good])}
+    finalists = {
+        "both": Finalist(frozenset([good, idle]), 8),
+        "one": Finalist(frozenset([good]), 8),
+    }
     assert decide("d", finalists, timer({"d": 10, "both": 7.99, "one": 8})).winner == "one"
     assert decide("d", finalists, timer({"d": 10, "both": 7, "one": 8})).winner == "both"
 
 
 def test_min_gain_is_the_least_that_counts():
-    finalists, times = {"a": frozenset()}, {"d": 10, "a": 9.98}
+    finalists, times = entrants(a=9.98), {"d": 10, "a": 9.98}
     assert decide("d", finalists, timer(times, noise=0)).winner == "d"
     assert decide("d", finalists, timer(times, noise=0), min_gain=0).winner == "a"
     assert decide("d", finalists, timer({"d": 10, "a": 9.5}), min_gain=0.1).winner == "d"
@@ -46,6 +53,22 @@ def test_the_speedup_comes_from_the_duel_alone():
         rounds.append(names)
         return {name: {"d": 10, "a": 8 if "d" in names else 4, "b": 9}[name] for name in names}
 
-    verdict = decide("d", {"a": frozenset("a"), "b": frozenset("b")}, lucky_in_the_race)
+    verdict = decide("d", entrants(a=8, b=9), lucky_in_the_race)
     assert verdict.baseline_ms / verdict.best_ms == pytest.approx(1.25)
-    assert rounds[-2:] == [["d", "a"], ["a", "d"]]
+    assert rounds[-2:] == [["a", "d"], ["d", "a"]]
+
+
+def test_a_passing_load_is_no_part_of_the_speedup():
+    steady, slowed = timer({"d": 10, "a": 5}), iter([1, 1, 1.4, *[1] * 30])
+
+    def loaded(names):
+        times = steady(names)
+        return times | {"d": times["d"] * next(slowed)}
+
+    verdict = decide("d", entrants(a=5), loaded)
+    assert verdict.baseline_ms / verdict.best_ms == pytest.approx(2, rel=0.015)
+
+
+def test_a_leader_that_was_only_lucky_does_not_hide_the_next():
+    verdict = decide("d", entrants(lucky=5, real=9), timer({"d": 10, "lucky": 10, "real": 9}))
+    assert verdict.winner == "real"

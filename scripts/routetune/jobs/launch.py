@@ -1,6 +1,7 @@
 """Starts a run, or finds that the last one still stands. This is all that the Snakefile imports."""
 
 import fcntl
+import logging
 import os
 import re
 import subprocess
@@ -41,6 +42,9 @@ class Launch:
     def __init__(self, workflow: Any, config: Json) -> None:
         self._workflow, self._config = workflow, config
         self._locks: list[int] = []
+        # Snakemake can be quiet about its scheduling only by being quiet about its errors too.
+        if {"RULES", "PROGRESS"} <= {kind.name for kind in workflow.output_settings.quiet or ()}:
+            logging.getLogger("snakemake.logging").addFilter(lambda r: r.levelno > logging.INFO)
 
     @cached_property
     def id(self) -> str:

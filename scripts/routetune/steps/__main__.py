@@ -2,7 +2,6 @@
 
 import fcntl
 import sys
-import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -23,11 +22,13 @@ def main(step: str, folder: str, log: str, *arguments: str) -> int:
     except KeyboardInterrupt:
         return 130
     except (RoutetuneError, OSError) as error:
-        print(f"routetune: {error}", file=sys.stderr)
-        with suppress(OSError):
-            with Path(log).open("a") as stream:
-                traceback.print_exc(file=stream)
+        try:
+            # The run ends with this message, below Snakemake's account of the failed job.
             write_text(Path(folder) / "error.txt", str(error))
+            with Path(log).open("a", encoding="utf-8") as stream:
+                print(error, file=stream)
+        except OSError:
+            print(f"routetune: {error}", file=sys.stderr)
         return 1
     return 0
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, write_json
 from routetune.jobs.run import Run
-from routetune.measure.verdict import decide
+from routetune.measure.verdict import Finalist, decide
 from routetune.study.finalists import finalists
 from routetune.study.slots import Slot, device_slot
 from routetune.study.store import holds
@@ -76,9 +76,11 @@ def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Js
         objective = f"{run.settings.objective}_ms"
         return {key: timing[objective] for key, timing in zip(route_ids, timings, strict=True)}
 
-    changes = {t.route.id: t.route.changes for t in ranked if t.route.id in manifests}
-    verdict = decide(
-        default.route.id, changes, time_round, run.settings.min_gain, run.settings.seed
-    )
+    usable = {
+        trial.route.id: Finalist(trial.route.changes, trial.time_ms)
+        for trial in ranked
+        if trial.time_ms and trial.route.id in manifests
+    }
+    verdict = decide(default.route.id, usable, time_round, run.settings.min_gain, run.settings.seed)
     files = {key: manifests[key]["files"] for key in (default.route.id, verdict.winner)}
     return asdict(verdict) | disturbed | {"files": files}
