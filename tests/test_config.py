@@ -35,6 +35,9 @@ def test_values_arrive_as_yaml_and_the_command_line_give_them():
         ({"name": "../up"}, "name"),
         ({"routes": "-a=1", "route_file": "r"}, "Keep one"),
         ({"references": ["y.npz"]}, "one file for each"),
+        ({"budget": 100}, "An example: budget: {builds: 100}"),
+        ({"values": {"x": [float("inf")]}}, "values may hold only text and finite numbers"),
+        ({"routes": "-a=[on|off] # why -b=[on|off]\n"}, "hides the knobs after it"),
         ({"model": None}, "names no model"),
     ],
 )
@@ -42,6 +45,19 @@ def test_refusals(config, message):
     with pytest.raises(ConfigError) as refusal:
         checked({"model": "m.onnx"} | config)
     assert message in str(refusal.value)
+
+
+def test_routes_may_be_a_list_and_may_have_a_knob_commented_out():
+    for routes, text in [(["-a=1", "-b=2"], "-a=1\n-b=2"), ("-a=1 # -b=2", "-a=1 # -b=2")]:
+        assert checked({"model": "m.onnx", "routes": routes})["routes"] == text
+
+
+def test_timing_defaults_make_room_for_what_is_asked():
+    def timing(**given):
+        return Settings.of({"timing": given}).timing
+
+    assert timing(min_seconds=2).max_seconds > 2
+    assert timing(rule="count", samples=7).min_samples == 7
 
 
 def test_auto_does_not_guess_what_a_cluster_has():

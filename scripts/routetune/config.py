@@ -1,6 +1,8 @@
 """The user's settings, checked and with their defaults filled in."""
 
+import json
 import math
+import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +12,8 @@ from routetune.errors import ConfigError
 from routetune.files import Json
 from routetune.measure.settings import Accuracy, Timing
 from routetune.schemas import problem, schema
+
+_FOLDED_COMMENT = re.compile(r"[^#\n]*#\s*[^-\s][^\n]*\s-[\w:.]+=[^\n]*")
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,21 @@ def checked(config: Json) -> Json:
             config = config | {"trtexec": shlex.split(config["trtexec"])}
         except ValueError as error:
             raise ConfigError(f"trtexec: {error}.") from error
+    if isinstance(config.get("routes"), list):
+        config = config | {"routes": "\n".join(map(str, config["routes"]))}
     tidy: Json = _typed(config, schema("config"))
     if fault := problem("config", tidy):
         raise ConfigError(f"The config is not valid. {fault}")
+    for key, value in tidy.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"{key} may hold only text and finite numbers: {error}.") from error
+    if _FOLDED_COMMENT.fullmatch(tidy.get("routes", "").strip()):
+        raise ConfigError(
+            "routes is one line, so its # comment hides the knobs after it. "
+            "Write `routes: |` to keep the line breaks, or remove the comment."
+        )
     if "model" not in tidy and "trtexec" not in tidy:
         raise ConfigError("The config names no model. Add a line such as `model: model.onnx`.")
     if "routes" in tidy and "route_file" in tidy:

@@ -38,4 +38,6 @@ def _describe(error: Any) -> str:
         hint = nearest(str(error.instance), values)
         return f"{place} cannot be '{error.instance}'; it takes {', '.join(values)}. {hint}"
     message = error.message if len(error.message) < 300 else f"...{error.message[-200:]}"
-    return f"{place}: {message}." if place else f"{message}."
+    sentence = f"{place}: {message}." if place else f"{message}."
+    example = error.validator == "type" and error.schema.get("examples")
+    return f"{sentence} An example: {example[0]}" if example else sentence

@@ -35,7 +35,7 @@ def fingerprint(backend, route):
 
 
 def default_trial(backend):
-    floors = backend.set_up(backend.scratch)
+    floors = backend.set_up(backend.scratch).floors
     (folder := backend.scratch / "engine").mkdir()
     return backend.trial(Order({}, "", folder, None, lambda _: None), backend.scratch), floors
 

@@ -76,3 +76,21 @@ def test_a_plan_too_large_for_no_budget_is_refused_with_its_count():
     with pytest.raises(ConfigError, match="131,072 routes"):
         optimize(switches(17), higher_is_better, "full")
     assert len(optimize(switches(210), higher_is_better, "full", budget=5).trials) == 5
+
+
+def test_a_budget_never_cuts_the_default_out_of_full():
+    space = Space.parse("-a=[off|on] -b=[2|1|0]", SMALL)
+    result = optimize(space, lambda route: 1 + int(route["-b"]), "full", budget=2)
+    assert result.best == {"-a": "on", "-b": "0"}
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_route_that_is_ruled_out_is_never_returned(search):
+    with pytest.raises(ConfigError, match="ruled out"):
+        optimize(switches(4), higher_is_better, search, allowed=lambda _: False)
+
+
+@pytest.mark.parametrize("bad", [{"budget": 2.5}, {"batch": 0}, {"seed": None}, {"min_gain": -1}])
+def test_a_bad_argument_is_named(bad):
+    with pytest.raises(ConfigError, match=next(iter(bad))):
+        optimize(switches(2), higher_is_better, **bad)

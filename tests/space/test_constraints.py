@@ -3,7 +3,7 @@ import pytest
 from routetune import ExpressionError, Space
 from routetune.space.constraints import Constraints
 from routetune.space.knobs import knobs_of, read_database
-from tests.knobs import SMALL
+from tests.knobs import SMALL, database
 
 
 def holds(text, values):
@@ -36,6 +36,10 @@ def test_conditions(text, expected):
         ("-a = on", "does not parse"),
         ("-a", "no comparison"),
         ("-a > 1", "fails"),
+        ("-a != True", "-a cannot be 'True'"),
+        ("-b not in [1, 7]", "-b cannot be '7'"),
+        ("-a == off and on == -b", "-b cannot be 'on'"),
+        ("not (-a and -b > 1)", "compare -a with a value"),
         ("open(-a) == 1", "takes the value 'open'"),
         ("(-b).__class__ == 1", "fails"),
     ],
@@ -43,3 +47,10 @@ def test_conditions(text, expected):
 def test_refusals(text, message):
     with pytest.raises(ExpressionError, match=message):
         holds(text, {"-a": "off", "-b": "2"})
+
+
+def test_a_value_that_starts_with_a_digit_needs_no_quotes():
+    text = database(int8=("[off|7bit]", "off"))
+    space = Space.parse("-int8=[off|7bit]", text)
+    constraints = Constraints(["-int8 != 7bit and 1e3 > 1"], knobs_of(read_database(text)), space)
+    assert [constraints({"-int8": value}) for value in ("off", "7bit")] == [True, False]

@@ -74,6 +74,13 @@ def test_a_default_that_misses_the_users_references_stops_the_run(mlp):
     assert len(builds(mlp)) == 1
 
 
+def test_a_fixed_knob_does_not_become_the_reference_of_other_runs(mlp):
+    mlp.run(accuracy={"reference": "default"}, routes="-int8=on")
+    mlp.run(routes="-int8=[off|on]")
+    assert mlp.trial(0)["loss"] == 0
+    assert mlp.statuses["-int8=on"] == "inaccurate"
+
+
 def test_limits_filter_the_candidates(mlp):
     output = mlp.run(ok=False, routes="-spin=[on|off]", limits={"engine_mb": 0.001})
     assert "over limits.engine_mb" in output

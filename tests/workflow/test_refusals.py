@@ -14,6 +14,8 @@ from tests import models
         ({"route_file": "gone.txt"}, "Cannot read gone.txt"),
         ({"constraints": ["-a == on"]}, "The default route breaks the constraint"),
         ({"shapes": {"x": "1x2"}}, "its own flags stand in for `shapes`"),
+        ({"trtexec": ["trtexec", "--tuneBuildRoutes=-a=[on|off]"]}, "as `routes:`"),
+        ({"trtexec": ["trtexec", "--shapes=a:1x3", "b:1x3"]}, '"--shapes=a:1x3,b:1x3"'),
         ({"trtexec": ["no-such-trtexec"]}, "'no-such-trtexec' is not a program"),
     ],
 )

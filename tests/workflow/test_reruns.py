@@ -73,6 +73,13 @@ def test_a_changed_threshold_judges_the_stored_losses_again(project):
     assert project.new_builds() == []
 
 
+def test_trials_that_were_never_checked_do_not_pass_a_new_threshold(project):
+    project.use_trtexec(factors=HELPFUL, losses={"-a=on": 0.9}).run(routes="-a=[on|off]")
+    project.config["trtexec"].append("--accuracyThreshold=0.1")
+    project.run()
+    assert project.statuses["-a=on"] == "inaccurate"
+
+
 def test_a_result_that_is_asked_for_by_name_is_never_stale(project):
     project.use_trtexec(factors=HELPFUL).run("results/summary.json", routes="-b=[on|off]")
     assert "Nothing to be done" in project.run("results/summary.json")

@@ -59,6 +59,10 @@ def test_full_keeps_its_order_and_the_default_under_a_budget(project):
         ("7", "-a=off -b=off -c=off -d=on"),
     ]
     assert len(project.new_builds()) == 3
+    assert project.study["unfinished"] == "budget.builds ran out"
+    output = project.run(budget={"builds": 8})
+    assert project.study["unfinished"] is None
+    assert "fixed     -d=on" in output
 
 
 def test_constraints_rule_routes_out_without_a_build(project):
@@ -66,6 +70,13 @@ def test_constraints_rule_routes_out_without_a_build(project):
         search="full", routes="-a=[off|on] -b=[off|on]", constraints=["not (-a == on and -b == on)"]
     )
     assert project.new_builds() == ["", "-a=on", "-b=on"]
+
+
+def test_a_new_constraint_rules_out_the_stored_winner(project):
+    project.use_trtexec(factors={"-a=on": 0.8, "-b=on": 0.9})
+    project.run(search="full", routes="-a=[off|on] -b=[off|on]")
+    project.run(search="auto", constraints=["not (-a == on and -b == on)"])
+    assert project.study["changes"] == {"-a": "on"}
 
 
 def test_one_index_is_a_target(project):
@@ -78,6 +89,13 @@ def test_one_index_is_a_target(project):
     project.run(target, routes="-a=[on|off] -d=[on|off]")
     assert json.loads((project.folder / target).read_text())["changes"] == {"-a": "on"}
     assert "no route 9" in project.run("results/model/routes/9.json", ok=False)
+    assert "no study 'modle'" in project.run("results/modle/routes/1.json", ok=False)
+
+
+def test_a_late_index_builds_none_of_those_before_it(project):
+    project.use_trtexec(knobs={f"-k{number}": ["off", "on"] for number in range(70)})
+    project.run("results/model/routes/68.json")
+    assert project.new_builds() == ["", "-k2=on"]
 
 
 def test_auto_is_the_default_and_carries_on_from_other_searches(project):
@@ -119,9 +137,9 @@ def test_no_device_is_shared(project, arguments, devices):
     assert most == devices
 
 
-def test_flags_reach_trtexec_untouched_but_for_its_tuners_own(project):
+def test_flags_reach_trtexec_untouched(project):
     odd = "--shapes='a b':1x2 $(touch pwned) {x}"
-    project.use_trtexec(odd, "--saveEngine=mine.plan", "--tuningSearch=full")
+    project.use_trtexec(odd)
     project.run(routes="-a=[on|off]")
     argv = project.calls("build")[1]["argv"]
     assert argv[:3] == ["--onnx=model.onnx", odd, "--setBuildRoute=-a=on"]

@@ -37,6 +37,8 @@ def test_a_route_that_crashes_hangs_or_half_answers_is_recorded(project):
     project.script["faults"] = {}
     project.run(budget={"seconds_per_build": 60})
     assert project.new_builds() == ["-b=on"]
+    project.run("--forceall")
+    assert project.new_builds() == ["-a=on", "-c=on", "-d=on"]
 
 
 def test_a_failing_default_stops_the_run_at_once(project):
@@ -100,6 +102,18 @@ def test_ctrl_c_keeps_what_is_finished_and_the_next_run_carries_on(project):
     assert project.new_builds() == skipped
 
 
+def test_a_proven_winner_outlasts_a_later_run_that_fails(project):
+    project.use_trtexec(factors={"-a=on": 0.5}, faults={"-b=on": "SIGTERM"})
+    project.run(routes="-a=[on|off]")
+    proven = project.study
+    project.run("results/model/routes/9.json", ok=False)
+    assert project.study == proven
+    project.run(routes="-a=[on|off] -b=[on|off]", ok=False)
+    assert project.study["unfinished"] == "the run stopped at an error"
+    for key in ("verdict", "changes", "speedup", "engine"):
+        assert project.study[key] == proven[key]
+
+
 def test_time_running_out_gives_a_verdict_and_the_next_run_carries_on(project):
     output = project.use_trtexec().run(budget={"seconds": 0.01})
     assert "budget.seconds ran out" in output
@@ -129,6 +143,9 @@ def test_damaged_results_and_engines_are_made_again(project):
     project.new_builds()
     best = project.folder / project.study["engine"]
     engine, trials = best.read_bytes(), project.trials
+
+    next(project.results.glob(".runs/*/plan-0.json")).write_text("")
+    project.run()
 
     best.write_bytes(engine[:5])
     (project.results / "model/routes/1.json").write_text("{")

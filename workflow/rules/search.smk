@@ -39,4 +39,4 @@ rule route:
     params:
         run=this_run,
     shell:
-        step("route", "{wildcards.study:q} {wildcards.index}", run="{params.run}")
+        step("route", "{wildcards.index}", run="{params.run}")

@@ -47,9 +47,14 @@ def choose(settings: Settings, gpus: int, cluster: bool) -> tuple[str, str]:
         name, why = "onnxruntime", "on the CPU, since no NVIDIA GPU is visible"
     missing = [package for package in KINDS[name].packages if find_spec(package) is None]
     if missing and not cluster:
-        raise ConfigError(
-            f"The back end is {name}, {why}, but {' and '.join(missing)} cannot be imported. "
+        remedy = (
             "Run pip install '.[tensorrt]' in routetune's folder, or set backend: onnxruntime "
             "to tune on the CPU."
+            if KINDS[name].needs_gpu
+            else "Run pip install . in routetune's folder."
+        )
+        raise ConfigError(
+            f"The back end is {name}, {why}, but {' and '.join(missing)} cannot be imported. "
+            + remedy
         )
     return name, why

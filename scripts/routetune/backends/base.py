@@ -32,6 +32,15 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class Checks:
+    """How a study's outputs are judged."""
+
+    # For each output, the relative distance from the reference that rounding explains.
+    floors: dict[str, float] = field(default_factory=dict)
+    against_default: bool = False  # whether the default route's outputs are the reference
+
+
+@dataclass(frozen=True)
 class Order:
     """One trial to carry out."""
 
@@ -82,12 +91,9 @@ class Backend(ABC):
         """As much of the identity's environment as is cheap to check before every trial."""
         return self.identify().environment
 
-    def set_up(self, kept: Path) -> dict[str, float]:
-        """Puts what all trials share, such as references, in a folder that outlives the run.
-
-        Gives the relative distance from the reference that rounding explains, for each output.
-        """
-        return {}
+    def set_up(self, kept: Path) -> Checks:
+        """Puts what all trials share, such as references, in a folder that outlives the run."""
+        return Checks()
 
     @abstractmethod
     def trial(self, order: Order, kept: Path) -> Outcome:

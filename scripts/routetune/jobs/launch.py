@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -34,6 +35,7 @@ from routetune.study.slots import lock
 from routetune.study.store import remove_folder
 
 _CLUSTER_THREADS = 4
+_EXAMPLE = Path("config/config.yaml")
 
 
 class Launch:
@@ -42,6 +44,7 @@ class Launch:
     def __init__(self, workflow: Any, config: Json) -> None:
         self._workflow, self._config = workflow, config
         self._locks: list[int] = []
+        self._standing = False
         # Snakemake can be quiet about its scheduling only by being quiet about its errors too.
         if {"RULES", "PROGRESS"} <= {kind.name for kind in workflow.output_settings.quiet or ()}:
             logging.getLogger("snakemake.logging").addFilter(lambda r: r.levelno > logging.INFO)
@@ -67,12 +70,15 @@ class Launch:
 
     def _start(self) -> str:
         request = self._request
+        if self._workflow.touch:
+            raise ConfigError("--touch cannot stand in for a measurement. Run without it.")
         live = self._workflow.executor_plugin is not None and not self._workflow.dryrun
         if live:
             RUNS.mkdir(parents=True, exist_ok=True)
             self._take_over()
         seal = read_json_if_whole(SEAL)
         standing = str(seal["run"]) if seal and self._stands(seal) else None
+        self._standing = standing is not None
         run = standing or token()
         if live and standing:
             say(describe(read_json(RESULTS / "summary.json")))
@@ -90,6 +96,9 @@ class Launch:
     @cached_property
     def _request(self) -> Json:
         workflow, config = self._workflow, checked(self._config)
+        if _EXAMPLE.exists() and not (workflow.configfiles or workflow.overwrite_configfiles):
+            say(f"routetune: {_EXAMPLE} is not read, since --config names a model of its own.")
+        name = config.get("name") or _study_name(config)
         cluster = workflow.non_local_exec
         installed = installed_gpus()
         visible = visible_gpus(installed)
@@ -109,11 +118,16 @@ class Launch:
         else:
             # A trial takes every core of the run, so that no other job disturbs its timing.
             threads, devices = workflow._cores or 1, [{"key": "cpu", "variables": {}}]
-            config["threads"] = min(config.get("threads", threads), self._cores_given(threads))
+            given = self._cores_given(threads)
+            if config.get("threads", given) > given:
+                say(f"routetune: threads is lowered to {given}, the cores that a trial has.")
+            config["threads"] = min(config.get("threads", given), given)
         config["backend"] = backend
         return {
             "config": config,
-            "name": config.get("name") or _study_name(config),
+            "name": name,
+            "indices": _indices(workflow.dag_settings.targets, name),
+            "retry": workflow.dag_settings.forceall,
             "devices": devices,
             "gpu": int(needs_gpu),
             "job_threads": threads,
@@ -139,7 +153,7 @@ class Launch:
 
     def _stands(self, seal: Json) -> bool:
         """Whether the settings, the files, the results and the device are as they were."""
-        if seal.get("digest") != self._request["digest"]:
+        if seal.get("digest") != self._request["digest"] or self._request["retry"]:
             return False
         if any(file_stamp(Path(path)) != stamp for path, stamp in seal["stamps"].items()):
             return False
@@ -152,7 +166,7 @@ class Launch:
     def finish(self, succeeded: bool) -> None:
         """Ends the output with the result or, after a failure, with its cause."""
         error = self.folder / "error.txt"
-        if not succeeded and (self.folder / "ledger.json").exists():
+        if not succeeded and not self._standing and (self.folder / "ledger.json").exists():
             _step("salvage", self.folder, {})
         if (self.folder / "published").exists() and (RESULTS / "summary.json").exists():
             say("\n" + describe(read_json(RESULTS / "summary.json")))
@@ -187,6 +201,15 @@ def _gpu_slots(visible: list[Gpu], cap: int | None) -> list[Json]:
         {"key": gpu.uuid or gpu.id, "variables": {"CUDA_VISIBLE_DEVICES": gpu.id} | order}
         for gpu in gpus
     ]
+
+
+def _indices(targets: Iterable[str], study: str) -> list[int]:
+    """The trials that are asked for by name, where nothing else is."""
+    matches = [re.fullmatch(r"results/([^/]+)/routes/([0-9]+)\.json", str(t)) for t in targets]
+    for match in matches:
+        if match and match[1] != study:
+            raise ConfigError(f"There is no study '{match[1]}'. This one is '{study}'.")
+    return [int(match[2]) for match in matches if match and all(matches)]
 
 
 def _study_name(config: Json) -> str:

@@ -10,10 +10,12 @@ from routetune.report.results import publish_study
 from routetune.space.route import Route
 from routetune.study.trials import Trial
 
+OUT_OF_TIME = "budget.seconds ran out"
+
 
 class Outcome:
     def __init__(self, run: Run, skipped_because: str) -> None:
-        self._run, self._skipped_because = run, skipped_because
+        self._run = run
         judge = run.judge()
         self.entries = sorted(run.ledger().entries, key=lambda entry: entry.index)
         self.trials = {
@@ -27,8 +29,15 @@ class Outcome:
         return all(trial.status != "skipped" for trial in self.trials.values())
 
     def publish(
-        self, winner: Route, engine: Path, verdict: Json | None, effects: list[Json]
+        self,
+        winner: Route,
+        engine: Path,
+        verdict: Json | None,
+        effects: list[Json],
+        unfinished: str | None,
+        judged: bool = True,
     ) -> None:
+        """`judged` says whether the verdict has seen all the trials."""
         run, space = self._run, self._run.space
         default = self.trials[space.baseline]
         decided = verdict or {"baseline_ms": default.time_ms, "best_ms": default.time_ms}
@@ -40,6 +49,7 @@ class Outcome:
             "verdict": "default" if winner == space.baseline else "faster",
             "best_route": space.spell(winner),
             "changes": space.changes(winner),
+            "fixed": space.baseline.as_dict(),
             "baseline_ms": decided["baseline_ms"],
             "best_ms": decided["best_ms"],
             "speedup": decided["baseline_ms"] / decided["best_ms"],
@@ -50,8 +60,8 @@ class Outcome:
             "search": run.settings.search,
             "objective": run.settings.objective,
             "statuses": Counter(trial.status for trial in self.trials.values()),
-            "unfinished": None if verdict and self.complete else self._skipped_because,
-            "best_so_far": None if verdict else self._best_so_far(default),
+            "unfinished": unfinished,
+            "best_so_far": None if judged else self._best_so_far(default),
             "accuracy": {
                 "metric": run.tolerance.metric,
                 "loss": run.tolerance.loss(manifest["accuracy"]) if manifest else None,

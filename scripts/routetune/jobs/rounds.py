@@ -82,6 +82,13 @@ class Rounds:
                 "Check the inputs and references, or set a threshold that it meets."
             )
 
+    def cut_short(self) -> bool:
+        """Whether the search would go on if budget.builds let it."""
+        builds = self._run.settings.budget.builds
+        if builds is None or self.ledger.spent < builds:
+            return False
+        return bool(self.search.propose(self.history(), 2 * self.search.problem.batch))
+
     def save(self) -> None:
         if self.search.learns:
             self._run.store.write("searches", self._key, self.ledger.as_json())
@@ -118,6 +125,7 @@ class Rounds:
         listed = {entry.route.id for entry in entries}
         others = (self._judge.trial(id) for id in run.store.names("trials") if id not in listed)
         found = [trial.route for trial in others if trial and run.space.contains(trial.route)]
+        found = [route for route in found if self.search.problem.allows(route)]
         found.sort(key=lambda route: (len(run.space.changes(route)), route.id))
         entries += [Entry(0, route, 0, inherited=True) for route in found]
         return Ledger([replace(entry, index=index) for index, entry in enumerate(entries)])

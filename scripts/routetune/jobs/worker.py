@@ -28,7 +28,7 @@ def perform(task: Json) -> object:
     _check_device(backend, task["environment"])
     store = Store(Path(task["store"]))
     if task["action"] == "set_up":
-        return backend.set_up(store.folder)
+        return asdict(backend.set_up(store.folder))
     if task["action"] == "retime":
         return backend.retime([store.engine(route_id) for route_id in task["engines"]])
     order = Order(

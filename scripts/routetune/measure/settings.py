@@ -21,6 +21,10 @@ class Timing:
         defaults: Json = {"min_samples": 200} if needs_tail else {}
         if given.get("rule", "stdrel") != "stdrel":
             defaults["max_seconds"] = 15  # these rules are chosen to be followed to their end
+        elif "min_seconds" in given:
+            defaults["max_seconds"] = max(cls.max_seconds, 2 * given["min_seconds"])
+        if given.get("rule") == "count" and "samples" in given:
+            defaults["min_samples"] = max(2, min(cls.min_samples, given["samples"]))
         return cls(**defaults | given)
 
 

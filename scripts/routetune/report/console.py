@@ -19,41 +19,45 @@ def describe(summary: Json) -> str:
 
 
 def _lines(study: Json) -> list[str]:
-    title = f"{study['name']} on {study['backend']}"
-    baseline, so_far = f"{study['baseline_ms']:.4g} ms", study["best_so_far"]
-    if so_far:
-        lines = [
-            f"{title}: no verdict yet, since {study['unfinished']}.",
-            f"  best so far  {spell(so_far['changes']) or 'the default route'}: "
-            f"{so_far['time_ms']:.4g} ms against the default's {baseline}, unconfirmed",
-        ]
-    elif study["verdict"] == "faster":
-        low, high = study["speedup_interval"]
-        lines = [
-            f"{title}: {study['speedup']:.2f}x faster than the default route "
-            f"(95% interval {low:.2f} to {high:.2f}).",
-            f"  route     {spell(study['changes'])}",
-            f"  time      {study['best_ms']:.4g} ms, down from {baseline}",
-        ]
-    else:
-        lines = [
-            f"{title}: the default route is the best, at {baseline}. "
-            "No other was faster beyond noise."
-        ]
-    if not so_far:
+    lines = _verdict(study)
+    if study["fixed"]:
+        lines.append(f"  fixed     {spell(study['fixed'])}, in the default route and all others")
+    if study["confirmation"]:
         lines += [f"  accuracy  {_accuracy(study['accuracy'])}", f"  engine    {study['engine']}"]
         if others := study["confirmation"]["other_processes"]:
             lines.append(f"  warning   {others} other process(es) used the GPU during the verdict")
+    if so_far := study["best_so_far"]:
+        route = spell(so_far["changes"]) or "the default route"
+        lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
     counts = ", ".join(f"{count} {status}" for status, count in study["statuses"].items())
     lines.append(f"  trials    {counts}; see results/trials.csv")
-    if study["unfinished"]:
-        lines.append(f"  The search stopped early: {study['unfinished']}. Run again to carry on.")
+    if why := study["unfinished"]:
+        remedy = "Raise it" if "builds" in why else "Run again"
+        lines.append(f"  The search stopped early: {why}. {remedy} to carry on.")
     return lines
+
+
+def _verdict(study: Json) -> list[str]:
+    title, baseline = f"{study['name']} on {study['backend']}", f"{study['baseline_ms']:.4g} ms"
+    if not study["confirmation"]:
+        return [f"{title}: no verdict yet. The default route takes {baseline}."]
+    if study["verdict"] == "default":
+        return [
+            f"{title}: the default route is the best, at {baseline}. "
+            "No other that was tried is faster beyond noise."
+        ]
+    low, high = study["speedup_interval"]
+    return [
+        f"{title}: {study['speedup']:.2f}x faster than the default route "
+        f"(95% interval {low:.2f} to {high:.2f}).",
+        f"  route     {spell(study['fixed'] | study['changes'])}",
+        f"  time      {study['best_ms']:.4g} ms, down from {baseline}",
+    ]
 
 
 def _accuracy(accuracy: Json) -> str:
     if accuracy["loss"] is None:
         return "not checked, since no reference outputs were given"
     limit = accuracy["threshold"]
-    within = "as close as rounding allows" if limit is None else f"within {limit:g}"
+    within = "within the automatic limit" if limit is None else f"within {limit:g}"
     return f"{accuracy['metric']} loss {accuracy['loss']:.3g}, {within}"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from statistics import median
 
 from routetune.errors import ConfigError
@@ -34,10 +35,13 @@ def optimize(
     `measure` takes the value of every knob and gives milliseconds, or None for a failure.
     `budget` caps its calls, repeats included. `batch` is the most routes proposed before any of
     their times are known. `allowed` rules routes out without a call. `min_gain` is the least
-    gain that counts, as a fraction; left out, a gain must be beyond the noise.
+    gain that counts, as a fraction; left out, a gain must be beyond the noise. The sweeps
+    repeat no route, so with under 20 single changes they cannot see noise and take any gain.
     """
-    if batch < 1 or (budget is not None and budget < 1):
-        raise ConfigError(f"budget and batch must be at least 1, not {budget} and {batch}.")
+    batch, seed = _whole("batch", batch, 1), _whole("seed", seed, -math.inf)
+    budget = None if budget is None else _whole("budget", budget, 1)
+    if min_gain is not None and not 0 <= min_gain < 1:
+        raise ConfigError(f"min_gain is a fraction from 0 up to 1, not {min_gain}.")
     searcher = create_search(search, Problem(space, batch, seed, allowed, min_gain))
     history: list[Observation] = []
     while len(history) != budget:
@@ -45,6 +49,8 @@ def optimize(
         if not routes:
             break
         history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
+    if not history:
+        raise ConfigError("`allowed` ruled out the default route and all others that were drawn.")
     best = searcher.best(history)
     times = [seen.time_ms for seen in history if seen.route == best and seen.time_ms]
     return Result(
@@ -53,6 +59,13 @@ def optimize(
         trials=[(space.values(seen.route), seen.time_ms) for seen in history],
         effects=searcher.effects(history),
     )
+
+
+def _whole(name: str, value: float, least: float) -> int:
+    if not isinstance(value, Real) or value % 1 != 0 or value < least:
+        bound = f" of at least {least}" if least > 0 else ""
+        raise ConfigError(f"{name} must be a whole number{bound}, not {value!r}.")
+    return int(value)
 
 
 def _time(measured: float | None) -> float | None:

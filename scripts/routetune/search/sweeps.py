@@ -56,9 +56,15 @@ class Fast(Sweep):
 class Full(Sweep):
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         space = self.space
-        return self.untried(
+        routes = self.untried(
             space.combinations(space.terms), space.count("full"), history, remaining
         )
+        # Where the budget cuts the list short, the route that all are compared with must stay.
+        if len(routes) == remaining and space.full_index(space.baseline) is not None:
+            missing = self.untried([space.baseline], 1, history, None)
+            if missing and space.baseline not in routes:
+                routes[-1:] = missing
+        return routes
 
     def index(self, route: Route, position: int) -> int:
         index = self.space.full_index(route)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from simpleeval import InvalidExpression, SimpleEval
 
@@ -12,6 +13,7 @@ from routetune.space.space import Space
 
 # Quoted text, or a dash that starts a word and so is no subtraction.
 _KNOB = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w)\]])-[A-Za-z_][\w:.]*""")
+_NO_NUMBER = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.])[0-9]+(?![eE][0-9+-])[A-Za-z]\w*""")  # 7bit
 
 
 class Constraints:
@@ -59,12 +61,15 @@ class Constraints:
             named[name] = match[0]
             return name
 
+        source = _KNOB.sub(variable, " ".join(text.split()))
         try:
-            tree = ast.parse(_KNOB.sub(variable, " ".join(text.split())), mode="eval").body
+            tree = ast.parse(_NO_NUMBER.sub(lambda m: m[1] or repr(m[0]), source), mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             raise ExpressionError(
                 f"The constraint '{text}' does not parse. An example: not (-a == on and -b > 1)"
             ) from error
+        for node in ast.walk(tree):
+            self._check_use(node, named, text)
         values = {value for knob in named.values() for value in self._values_of(knob)}
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id not in (*named, *self._evaluator.functions):
@@ -72,6 +77,27 @@ class Constraints:
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 node.value = _typed(self._checked(node.value, values, text))
         return tree
+
+    def _check_use(self, node: ast.AST, named: Mapping[str, str], text: str) -> None:
+        """Refuses what Python would take, but would then be always true or always false."""
+
+        def knob_of(operand: ast.AST) -> str | None:
+            return named.get(operand.id) if isinstance(operand, ast.Name) else None
+
+        if isinstance(node, ast.BoolOp | ast.UnaryOp) and not isinstance(node.op, ast.USub):
+            for bare in filter(None, map(knob_of, ast.iter_child_nodes(node))):
+                raise ExpressionError(f"In '{text}', compare {bare} with a value, as in -a == on.")
+        if not isinstance(node, ast.Compare):
+            return
+        for test, sides in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+            if isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+                for one, other in (sides, sides[::-1]):
+                    if knob := knob_of(one):
+                        for item in getattr(other, "elts", [other]):
+                            if isinstance(item, ast.Constant):
+                                self._knobs[knob].checked(str(item.value))
+                            elif isinstance(item, ast.Name) and not knob_of(item):
+                                self._knobs[knob].checked(item.id)
 
     def _values_of(self, name: str) -> set[str]:
         knob = self._knobs[name]

@@ -16,6 +16,8 @@ _WAVE_PER_SLOT = 64
 def main(run: Run, wave: str) -> None:
     if wave == "0":
         run.store.remove_damaged_engines()
+        if run.request["retry"]:
+            run.store.forget_failures_and_verdicts()
     rounds = Rounds(run, first=wave == "0")
     rebuilt = [] if wave == "0" else read_json(run.folder / f"plan-{int(wave) - 1}.json")["rebuilt"]
     jobs = _wave(run, rounds, rebuilt)
@@ -35,6 +37,7 @@ def main(run: Run, wave: str) -> None:
             "jobs": {entry.route.id: entry.index for entry in jobs},
             "settled_below": min((entry.index for entry in waiting), default=0),
             "rebuilt": rebuilt,
+            "cut_short": not jobs and rounds.cut_short(),
             "effects": [asdict(effect) for effect in effects],
         },
     )
@@ -48,6 +51,9 @@ def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
     # The others are timed beside the default's engine, and if it fails there is no study.
     if baseline not in rounds.trials or run.store.manifest(baseline.id) is None:
         return [entries[baseline]]
+    asked = set(run.request["indices"])
+    if asked and asked <= {entry.index for entry in entries.values()}:
+        return [entry for entry in pending if entry.index in asked and not run.out_of_time()]
     if pending and not run.out_of_time():
         return pending[: max(_WAVE_PER_SLOT * run.request["slots"], len(rounds.trials) // 2)]
     # The leader's engine may have been deleted, or given up while other settings ruled it out.

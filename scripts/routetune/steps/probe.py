@@ -5,7 +5,7 @@ from routetune.files import Json, digest, write_json
 from routetune.jobs.run import Run
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import default_expression, knobs_of, read_database
-from routetune.study.slots import device_slot
+from routetune.study.slots import Slot, device_slot
 
 # Raise it with any change to the package that makes new timings unlike the stored ones.
 _METHOD = 1
@@ -16,11 +16,21 @@ def main(run: Run) -> None:
         try:
             identity = run.work(slot, {"action": "identify"})
             run.probed = _settled(run, identity)
-            run.store.folder.mkdir(parents=True, exist_ok=True)
-            floors = run.work(slot, {"action": "set_up"})
+            checks = _set_up(run, slot)
+            if checks["against_default"] and run.space.baseline.changes:
+                # Fixed knobs change the default route, and with it what every loss is taken from.
+                run.probed["study_id"] = digest([run.probed["study_id"], run.space.baseline.id])
+                del run.store
+                checks = _set_up(run, slot)
         except RouteError as error:
             raise MachineError(f"The back end does not start: {error}. See {run.log}.") from error
-    write_json(run.folder / "probe.json", run.probed | {"floors": floors})
+    write_json(run.folder / "probe.json", run.probed | {"floors": checks["floors"]})
+
+
+def _set_up(run: Run, slot: Slot) -> Json:
+    run.store.folder.mkdir(parents=True, exist_ok=True)
+    checks: Json = run.work(slot, {"action": "set_up"})
+    return checks
 
 
 def _settled(run: Run, identity: Json) -> Json:

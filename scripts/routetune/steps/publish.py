@@ -6,7 +6,7 @@ from pathlib import Path
 from routetune.errors import MachineError
 from routetune.files import Json, file_digest, file_stamp, read_json, token, write_json
 from routetune.jobs.engines import prune_after_verdict
-from routetune.jobs.outcome import Outcome
+from routetune.jobs.outcome import OUT_OF_TIME, Outcome
 from routetune.jobs.run import SEAL, Run
 from routetune.report.results import RESULTS
 from routetune.space.route import Route
@@ -15,13 +15,15 @@ from routetune.study.store import holds, remove_folder
 
 def main(run: Run, last_plan: str) -> None:
     verdict = read_json(run.folder / "verdict.json")
-    outcome = Outcome(run, skipped_because="budget.seconds ran out")
+    outcome = Outcome(run, skipped_because=OUT_OF_TIME)
     default = outcome.trials[run.space.baseline]
     winner = next(route for route in outcome.trials if route.id == verdict["winner"])
     best = RESULTS / run.name / "best"
     _export(run, winner, verdict["files"][winner.id], best)
-    effects = read_json(Path(last_plan))["effects"]
-    outcome.publish(winner, best, verdict, effects)
+    plan = read_json(Path(last_plan))
+    out_of_builds = "budget.builds ran out" if plan["cut_short"] else None
+    unfinished = out_of_builds if outcome.complete else OUT_OF_TIME
+    outcome.publish(winner, best, verdict, plan["effects"], unfinished)
     prune_after_verdict(run, list(outcome.trials.values()), default, len(outcome.trials))
     for cached in filter(Path.is_dir, list(run.scratch.iterdir())):
         remove_folder(cached)
@@ -48,6 +50,7 @@ def _seal(run: Run) -> None:
     stamps = {str(path): file_stamp(path) for path in results if path.is_file()}
     # Snakemake touches a rule's outputs after it, so those go by their content.
     tables = [RESULTS / "summary.json", RESULTS / "trials.csv"]
+    tables += [path for path in run.folder.glob("*.json") if path.name != "request.json"]
     write_json(
         SEAL,
         {

@@ -1,13 +1,37 @@
 """Publishes what a run had measured when it was interrupted or a job failed."""
 
+from routetune.files import Json
 from routetune.jobs.outcome import Outcome
 from routetune.jobs.run import Run
+from routetune.report.results import RESULTS
+from routetune.steps.verdict import stands
+from routetune.study.store import holds
 
 
 def main(run: Run) -> None:
     failed = (run.folder / "error.txt").exists()
-    outcome = Outcome(run, "the run stopped at an error" if failed else "the run was interrupted")
-    baseline = run.space.baseline
-    if outcome.trials[baseline].status == "ok" and run.store.manifest(baseline.id):
-        # Nothing is proven yet, so the default stands, and an earlier run's best/ is left alone.
-        outcome.publish(baseline, run.store.engine(baseline.id), verdict=None, effects=[])
+    why = "the run stopped at an error" if failed else "the run was interrupted"
+    outcome = Outcome(run, why)
+    winner = run.space.baseline
+    if outcome.trials[winner].status != "ok" or not run.store.manifest(winner.id):
+        return
+    # This run has proven nothing, so an earlier run's winner stands, or else the default.
+    engine, best = run.store.engine(winner.id), RESULTS / run.name / "best"
+    verdict = _earlier_verdict(run)
+    eligible = {route.id: route for route, trial in outcome.trials.items() if trial.eligible}
+    won = eligible.get(verdict["winner"]) if verdict else None
+    if verdict and won and holds(best, {"files": verdict["files"][won.id]}):
+        winner, engine = won, best
+    else:
+        verdict = None
+    outcome.publish(winner, engine, verdict, effects=[], unfinished=why, judged=False)
+
+
+def _earlier_verdict(run: Run) -> Json | None:
+    """The study's last verdict, if it was reached on the same terms and its engines are whole."""
+    latest = run.store.read("verdicts", "latest")
+    verdict = run.store.read("verdicts", latest["key"]) if latest else None
+    if not latest or not verdict or run.space.baseline.id != latest["engines"][-1][0]:
+        return None
+    same = verdict["terms"] == [run.settings.objective, run.settings.min_gain]
+    return verdict if same and stands(run, verdict) else None

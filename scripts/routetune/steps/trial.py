@@ -51,7 +51,8 @@ def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
     }
     try:
         try:
-            outcome = run.work(slot, task, log)
+            # The default route is also timed again and again, to measure the noise.
+            outcome = run.work(slot, task, log, times=2 if route == baseline else 1)
         except ConfigError as error:
             if route == baseline:
                 raise

@@ -23,7 +23,7 @@ def main(run: Run) -> None:
     settings = run.settings
     key = digest([[t.route.id for t in (default, *ranked)], settings.objective, settings.min_gain])
     verdict = store.read("verdicts", key)
-    if verdict is None or not _stands(run, verdict):
+    if verdict is None or verdict["other_processes"] or not stands(run, verdict):
         with device_slot(run.request["devices"]) as slot:
             verdict = _decide(run, slot, default, ranked)
         store.write("verdicts", key, verdict)
@@ -34,11 +34,11 @@ def main(run: Run) -> None:
     latest = (store.read("verdicts", "latest") or {}).get("engines", [])
     pair = [default.route.id, verdict["winner"]]
     earlier = [other for other in latest if other != pair]
-    store.write("verdicts", "latest", {"engines": [*earlier[-8:], pair]})
+    store.write("verdicts", "latest", {"engines": [*earlier[-8:], pair], "key": key})
     write_json(run.folder / "verdict.json", verdict)
 
 
-def _stands(run: Run, verdict: Json) -> bool:
+def stands(run: Run, verdict: Json) -> bool:
     """A verdict is about files, and a route that is built again gives another engine."""
     return all(
         (manifest := _usable(run, route_id)) and manifest["files"] == files
@@ -83,4 +83,5 @@ def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Js
     }
     verdict = decide(default.route.id, usable, time_round, run.settings.min_gain, run.settings.seed)
     files = {key: manifests[key]["files"] for key in (default.route.id, verdict.winner)}
-    return asdict(verdict) | disturbed | {"files": files}
+    terms = [run.settings.objective, run.settings.min_gain]
+    return asdict(verdict) | disturbed | {"files": files, "terms": terms}

@@ -62,6 +62,14 @@ class Store:
     def remove_engine(self, route_id: str) -> None:
         remove_folder(self.engine(route_id))
 
+    def forget_failures_and_verdicts(self) -> None:
+        for name in self.names("trials"):
+            if (self.read("trials", name) or {}).get("status") != "measured":
+                self.path("trials", name).unlink()
+        for name in self.names("verdicts"):
+            if name != "latest":
+                self.path("verdicts", name).unlink()
+
     def remove_damaged_engines(self) -> None:
         for route_id in self.engine_ids():
             if not holds(self.engine(route_id), self.manifest(route_id)):

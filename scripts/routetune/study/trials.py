@@ -73,12 +73,15 @@ class Judge:
         return record
 
     def _time(self, timing: Json) -> float:
-        key = f"{self._settings.objective}_ms"
-        if self._default is None or "default" not in timing:
-            return float(timing[key])
-        if timing["default_id"] != self._baseline.id:
-            return float(timing[key])
-        return float(timing[key] * self._default["timing"][key] / timing["default"][key])
+        """Fixing a knob makes a default of a route that was itself timed beside an earlier one."""
+        key, ratio, seen = f"{self._settings.objective}_ms", 1.0, set()
+        while "default" in timing and (other := timing["default_id"]) not in seen:
+            seen.add(other)
+            record = self._default if other == self._baseline.id else self._record(other)
+            if record is None or "timing" not in record:
+                break
+            ratio, timing = ratio * timing[key] / timing["default"][key], record["timing"]
+        return float(ratio * timing[key])
 
     def _over_limit(self, record: Json) -> str | None:
         limits = self._settings.limits

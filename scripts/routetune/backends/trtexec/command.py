@@ -1,30 +1,38 @@
-"""The user's trtexec command line: what a child keeps of it, and the files that it names."""
+"""The user's trtexec command line: what is wrong with it, and the files that it names."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from routetune.errors import ConfigError
 from routetune.files import file_digest
 
-# What trtexec's own tuner drops before it starts a child.
-_PARENT_ONLY = {
-    *("--continue", "--dryRun", "--saveAllEngines", "--saveEngine", "--setBuildRoute"),
-    *("--tuneBuildRouteFile", "--tuneBuildRoutes", "--tuningCacheFile", "--tuningResultFile"),
-    *("--tuningSearch", "--tuningTimeOut"),
-}
 # trtexec writes these files, so their content says nothing of the next trial.
 _WRITTEN = ("--export", "--save", "--timingCacheFile")
 _REFUSED = {
     "--loadEngine": "no route would be built",
     "--skipInference": "no route would be timed",
     "--buildOnly": "no route would be timed",
+    "--tuneBuildRoutes": "give the expression as `routes:`",
+    "--setBuildRoute": "fix those values in `routes:`",
+    "--tuneBuildRouteFile": "name the file as `route_file:`",
+    "--tuningSearch": "name the search as `search:`",
+    "--tuningTimeOut": "set `budget: {seconds: ...}`",
+    "--saveAllEngines": "set `keep_engines: all`",
+    "--saveEngine": "the winning engine is saved in results/STUDY/best",
+    "--tuningResultFile": "the results go to results/",
+    "--tuningCacheFile": "every trial is kept in results/",
+    "--continue": "a run always carries on from the last one",
+    "--dryRun": "routetune would build all the same",
 }
+_TAKES_A_LIST = re.compile(r"--(\w*[sS]hapes|loadInputs|loadRefOutputs|\w+IOFormats)=")
 
 
 class Command:
     def __init__(self, words: Sequence[str]) -> None:
-        self.words = [word for word in words if word.partition("=")[0] not in _PARENT_ONLY]
+        self.words = list(words)
 
     def value(self, flag: str) -> str | None:
         """What follows the flag's `=`: empty for a bare flag, and None for an absent one."""
@@ -35,6 +43,12 @@ class Command:
         for flag, reason in _REFUSED.items():
             if self.value(flag) is not None:
                 raise ConfigError(f"Remove {flag} from the trtexec command: {reason}.")
+        for flag, word in pairwise(self.words):
+            if _TAKES_A_LIST.match(flag) and not word.startswith("-"):
+                raise ConfigError(
+                    f"'{word}' in the trtexec command is no flag. YAML splits a [list] at every "
+                    f'comma, so put quotes around the whole of "{flag},{word}".'
+                )
         if self.value("--device") not in (None, "0"):
             raise ConfigError(
                 "Remove --device from the trtexec command. Each job is given a GPU of its own; "
@@ -52,14 +66,13 @@ class Command:
         return [path for word in self.words[1:] for path in _files_in(word)]
 
     def identity(self, ignoring: str | None) -> list[str]:
-        """The flags, with the content of each file in place of its path."""
-        words = []
+        """The flags, with the content of each file in place of its path, less one's value."""
+        words: list[str] = []
         for word in self.words[1:]:
-            if word.partition("=")[0] != ignoring:
-                for path in _files_in(word):
-                    before, _, after = word.rpartition(path)
-                    word = before + file_digest(Path(path)) + after
-                words.append(word)
+            for path in _files_in(word):
+                before, _, after = word.rpartition(path)
+                word = before + file_digest(Path(path)) + after
+            words.append(ignoring if ignoring and word.startswith(f"{ignoring}=") else word)
         return words
 
 

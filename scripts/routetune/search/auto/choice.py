@@ -88,4 +88,4 @@ class Choice:
         close = order[(behind < doubt) & ((doubt > 2 * PASSENGER) | (behind == 0))][:3]
         if len(close) < 2:
             close = close[:0]
-        return self._points[close[self._counts[close] < most_timings]]
+        return np.asarray(self._points[close[self._counts[close] < most_timings]])

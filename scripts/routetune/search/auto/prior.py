@@ -66,7 +66,8 @@ class Prior:
         orphan = _ORPHANS * self._weights / max(self._weights.sum(), _ORPHANS)
         parent = np.minimum(helps + _LOSS_AS_PARENT * hurts + orphan, 1)
         knob = self._features.knob
-        return _PAIR_CHANCE * np.outer(parent, parent) * np.triu(knob[:, None] != knob)
+        apart = np.triu(knob[:, None] != knob)
+        return np.asarray(_PAIR_CHANCE * np.outer(parent, parent) * apart)
 
 
 def _live(trials: Trials, features: Features) -> Floats:

@@ -12,13 +12,13 @@ _MOST_ROWS = 300  # the fit is cubic in them
 _FIT_STEPS = 25
 
 # The medians and log spreads of log-normal priors. The relevance is shared out among the knobs.
-_RELEVANCE, _RELEVANCE_SPREAD = 1.0, 1.2
-_NUGGET, _NUGGET_SPREAD = 0.02, 1.5
+_RELEVANCE, _RELEVANCE_SPREAD = 1.2, 2.1
+_NUGGET, _NUGGET_SPREAD = 0.015, 1.5
 # A numeric knob's relevance, by what it is about two values that differs.
-_ORDER, _IDENTITY, _POWER_OF_TWO = 2.0, 0.15, 0.25
+_ORDER, _IDENTITY, _POWER_OF_TWO = 4.0, 0.08, 0.6
 _IDLE = 0.05
 
-_BLUR, _LEAST_BLUR = 0.1, 0.01
+_BLUR, _LEAST_BLUR = 0.3, 0.01
 
 
 class Process:

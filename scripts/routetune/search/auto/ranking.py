@@ -22,8 +22,9 @@ def ranking(choice: Choice) -> list[Effect]:
     # Where the model misses, it may miss at both of the routes that an effect compares.
     slack = _SIGMAS * math.sqrt(2) * model.noise if choice.misfit else _RESOLUTION
     lows, highs = np.minimum(lows, means) - slack, np.maximum(highs, means) + slack
+    changes = [grid.levels[level] for level in levels]
     effects = [
-        Effect(*grid.levels[level], math.exp(mean), math.exp(low), math.exp(high))
-        for level, mean, low, high in zip(levels, means, lows, highs, strict=True)
+        Effect(knob, value, math.exp(mean), math.exp(low), math.exp(high))
+        for (knob, value), mean, low, high in zip(changes, means, lows, highs, strict=True)
     ]
     return sorted(effects, key=lambda effect: effect.ratio)

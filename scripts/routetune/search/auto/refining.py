@@ -10,7 +10,7 @@ from routetune.search.auto.sparse import Sparse, mean_above_zero
 
 # An improvement counts only beyond this many standard deviations of the warped times. Without
 # that, the search polishes the first plateau it finds. The margin fades over the last builds.
-_MARGIN, _FADE = 0.7, 24
+_MARGIN, _FADE = 1.2, 24
 
 _LISTED = 3_000  # points; up to here, all are candidates
 _DRAWS, _ELITE, _CLIMBS, _SHORTLIST = 600, 8, 3, 400

@@ -11,7 +11,7 @@ from routetune.search.auto.sparse import Sparse
 # To a linear model, a test of many doubtful changes is worth no more than a test of one. Sparsity
 # makes it worth more, and an exponent below 1 on the variance of the outcome allows for that.
 _CROWDING = 0.65
-_MASKING = 0.02  # the hazard that a change which matters hides the others in its test
+_MASKING = 1.0  # the hazard, for each unit of log time lost, that a change hides the others
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
@@ -29,7 +29,7 @@ class Screening:
         contrasts = model.features.table(self._grid.neighbours(centre)[moves]) - base
         self._hazard = failures.single[moves] + failures.pair[np.ix_(moves, centre)].sum(axis=1)
         inert = model.inert(contrasts)
-        self._doubt = 1 - inert
+        self._harm = model.expected_gain(-contrasts)
 
         # The regret of a move is what knowing its effect would be worth.
         undoes = np.isin(moves, model.trials.origin)
@@ -39,7 +39,9 @@ class Screening:
         reachable = [self._companions.get(move, move) is not None for move in range(len(moves))]
         by_knob = np.zeros(len(centre))
         np.maximum.at(by_knob, self._grid.knob[moves], regrets * reachable)
-        self.regret = float(by_knob.sum())
+        # A timing far below what the centre should take shows a gain that the model has not placed.
+        unplaced = model.predict(centre[None])[0] - model.trials.times.min() - 2 * model.noise
+        self.regret = float(by_knob.sum() + max(unplaced, 0))
 
         rows = np.vstack([contrasts, base])  # the centre's own time comes last
         self._covariance: Floats = rows @ model.covariance @ rows.T
@@ -90,7 +92,7 @@ class Screening:
         weights = self._weights * rng.lognormal(0, _JITTER, len(moves))
         scaled = covariance[:-1] * np.sqrt(weights)[:, None]
         use, variance = _Sum(scaled.T @ scaled, 1e-30), _Sum(covariance, self._model.noise**2)
-        hazard = self._hazard + _MASKING * self._doubt
+        hazard = self._hazard + _MASKING * self._harm
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
         while True:

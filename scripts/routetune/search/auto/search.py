@@ -23,6 +23,7 @@ _FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is no
 _OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
 _MOST_TIMINGS = 4  # of one route, to separate it from its rivals
 _FINAL_EFFORT = 3
+_SHARE = 0.6  # of a round that refines the knobs found so far, while screening goes on
 
 
 class Auto(Search):
@@ -145,14 +146,11 @@ class _Plan:
         grid, point = self.grid, centre
         tried = np.vstack([self.trials.points, self.trials.failed])
         for knob in np.flatnonzero(grid.idle & (tried == grid.baseline).all(axis=0)):
-            levels = np.flatnonzero(grid.knob == knob)
+            levels = np.flatnonzero(grid.knob == knob).tolist()
             moved = (grid.moved(point, [level]) for level in levels if level != grid.baseline[knob])
             point = next(filter(grid.allows, moved), point)
         if point is not centre:
             self.round.add(point)
-
-
-_SHARE = 0.6
 
 
 def _generator(problem: Problem, history: History) -> np.random.Generator:

@@ -44,11 +44,11 @@ class Sparse:
         self._sample(np.zeros(_SWEEPS * effort))
 
     def predict(self, points: Ints) -> Floats:
-        return self.features.table(points) @ self.mean + self._offset
+        return np.asarray(self.features.table(points) @ self.mean + self._offset)
 
     def variance(self, contrasts: Floats) -> Floats:
         """The variance of each contrast, which is a difference between two points' features."""
-        return np.maximum(((contrasts @ self.covariance) * contrasts).sum(axis=1), 1e-12)
+        return np.asarray(((contrasts @ self.covariance) * contrasts).sum(axis=1).clip(1e-12))
 
     def expected_gain(self, contrasts: Floats) -> Floats:
         """The mean of max(0, -contrast)."""
@@ -56,11 +56,12 @@ class Sparse:
         # That is exact for one term. For more it is a bound, and loose where they cancel.
         drawn = np.maximum(-contrasts @ self.draws.T, 0).mean(axis=1)
         jointly = np.minimum(termwise, drawn + termwise * _UNDRAWN)
-        return np.where(np.abs(contrasts).sum(axis=1) > 1, jointly, termwise)
+        return np.asarray(np.where(np.abs(contrasts).sum(axis=1) > 1, jointly, termwise))
 
     def inert(self, contrasts: Floats) -> Floats:
         """The chance that each contrast is exactly zero."""
-        return np.exp(np.abs(contrasts) @ np.log(np.maximum(1 - self.chance.sum(axis=0), 1e-12)))
+        zero = np.maximum(1 - self.chance.sum(axis=0), 1e-12)
+        return np.asarray(np.exp(np.abs(contrasts) @ np.log(zero)))
 
     def _sample(self, least_noises: Floats) -> None:
         """Runs a sweep for each floor on the noise, and describes the posterior from them."""
@@ -85,7 +86,9 @@ class Sparse:
             draw[rows, state.columns] = state.means + _normal(state.covariances, rng)
             means.append(mean[:, :-1])
             draws.append(draw[:, :-1])
-            squares = (self._targets - draws[-1] @ table.T) ** 2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
+            squares = (
+                self._targets - draws[-1] @ table.T
+            ) ** 2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
             self._noises = np.sqrt(squares / rng.chisquare(len(table) + _NOISE_COUNTS, _CHAINS))
             noises.append(self._noises)
 
