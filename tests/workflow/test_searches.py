@@ -107,7 +107,8 @@ def test_auto_is_the_default_and_carries_on_from_other_searches(project):
     del project.config["search"]
     project.run(budget={"builds": 5})
     first = project.new_builds()
-    assert (project.study["builds"], project.study["inherited"]) == (5, 4)
+    assert len(first) in (4, 5)  # the last build is spent only if the others point to a new route
+    assert (project.study["builds"], project.study["inherited"]) == (len(first), 4)
     project.run(budget={"builds": 60})
     builds = earlier + first + project.new_builds()
     assert len(builds) == len(set(builds)) == len(project.trials)

@@ -67,7 +67,7 @@ class Rounds:
     def history(self) -> list[Observation]:
         baseline = self._run.space.baseline
         return [
-            Observation(t.route, t.time_ms, t.noise, t.fingerprint)
+            Observation(t.route, t.time_ms, t.noise, t.fingerprint, t.drift)
             if t.eligible or t.route == baseline
             else Observation(t.route, None)
             for entry in self.ledger.entries

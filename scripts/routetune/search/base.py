@@ -17,6 +17,7 @@ class Observation:
     time_ms: float | None  # None: it failed, or broke the accuracy limit or another limit
     noise: float | None = None  # the relative standard error of time_ms, where it was measured
     fingerprint: str | None = None  # equal for routes known to give the same engine
+    drift: float = 0.0  # the log of the default's time beside this route over its usual time
 
 
 History = Sequence[Observation]

@@ -7,6 +7,7 @@ from routetune.measure.summary import relative_noise
 from routetune.study.trials import Trial
 
 _FEWEST, _MOST = 3, 16
+_MOST_OF_GAIN = 2 / 3
 _SPARE = 2  # engines kept in case the accuracy threshold changes, on either side of it
 
 
@@ -28,7 +29,11 @@ def finalists(trials: Iterable[Trial], default: Trial, planned: int) -> list[Tri
         return []
     fastest = min(ranked, key=_ms)
     close = [trial for trial in ranked if math.log(_ms(trial) / _ms(fastest)) < 4 * noise]
-    chosen = [*ranked[:_FEWEST], fastest, *close[: min(_MOST, math.isqrt(planned) + 1)]]
+    # A passing load can hide that the plainest route with most of the gain has all of it.
+    most = _ms(fastest) ** _MOST_OF_GAIN * _ms(default) ** (1 - _MOST_OF_GAIN)
+    enough = (trial for trial in ranked if _ms(trial) <= most)
+    plainest = min(enough, key=lambda trial: len(trial.route.changes), default=fastest)
+    chosen = [*ranked[:_FEWEST], fastest, plainest, *close[: min(_MOST, math.isqrt(planned) + 1)]]
     return list({trial.route: trial for trial in chosen}.values())
 
 

@@ -1,5 +1,6 @@
 """A stored record, judged by the settings of the present run."""
 
+import math
 from dataclasses import dataclass, field
 
 from routetune.config import Settings
@@ -18,6 +19,7 @@ class Trial:
     noise: float | None = None
     loss: float | None = None
     eligible: bool = False  # whether it may win: ok, and within the limits
+    drift: float = 0.0  # the log of the time as measured over time_ms
     record: Json = field(default_factory=dict)  # without the samples
 
     @property
@@ -49,7 +51,8 @@ class Judge:
             route,
             status="inaccurate" if breach else "ok",
             reason=breach or over or (f"no effect: the engine equals {same}" if twin else ""),
-            time_ms=self._time(timing),
+            time_ms=(time_ms := self._time(timing)),
+            drift=math.log(timing[f"{self._settings.objective}_ms"] / time_ms),
             noise=timing.get("noise"),
             loss=self._tolerance.loss(record["accuracy"]),
             eligible=not breach and not over,

@@ -33,7 +33,8 @@ class Choice:
 
         squares, freedom = trials.scatter()
         squares, freedom = squares + TYPICAL_NOISE**2, freedom + 1
-        widest = max(_WIDEST_NOISE, 2 * float(np.median(trials.errors)))
+        # A machine whose speed wanders does not slow all engines alike.
+        widest = max(_WIDEST_NOISE, 2 * float(np.median(trials.errors)), 2 * trials.drift)
         if freedom > 2:
             widest = math.sqrt(squares / chdtri(freedom, 0.99))
         self.misfit = model.noise > widest
@@ -49,6 +50,7 @@ class Choice:
                 timed += np.clip(smooth - timed, *np.outer([-1, 1], _SMOOTHING * self._errors))
         self._times = np.where(self._direct, timed, predicted)
         self.costs = self._times + PASSENGER * self._changes
+        self.leader: Ints = self._points[np.argmin(self.costs)]
 
     def cost(self, point: Ints) -> float:
         """What the sparse model expects a point's entry in `costs` to be."""

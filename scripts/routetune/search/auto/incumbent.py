@@ -8,6 +8,7 @@ from routetune.search.auto.sparse import Sparse
 
 PASSENGER = 0.002  # in log time: what a change must gain to be worth shipping
 _CAUTION = 0.5  # and so many standard deviations more, which keeps mere suspects out
+_PROVEN = 0.75  # the chance that a change is a gain, for it to stay in the plain route
 _FAILURE = 0.05  # in log time: the price of a unit of hazard
 
 
@@ -46,3 +47,11 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
     ends = np.stack([descend(origin), descend(measured[np.argmin(cost(measured))])])
     best: Ints = ends[np.argmin(cost(ends))]
     return best
+
+
+def plain(model: Sparse, point: Ints) -> Ints:
+    """The point without the changes that are only suspected of a gain."""
+    origin, table = model.trials.origin, model.features.table
+    undone = model.grid.neighbours(point)[origin]
+    gains = (table(point[None]) - table(undone)) @ model.draws.T < 0
+    return np.where(gains.mean(axis=1) > _PROVEN, point, origin)

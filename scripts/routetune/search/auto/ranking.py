@@ -12,7 +12,7 @@ _SIGMAS = 1.96
 
 
 def ranking(choice: Choice) -> list[Effect]:
-    """What each change does on its own, for those that were part of a route that worked."""
+    """What each change does on average, for those that were part of a route that worked."""
     model, grid, trials = choice.model, choice.model.grid, choice.model.trials
     levels = np.setdiff1d(trials.points, grid.baseline)
     table = model.features.table(np.vstack([grid.baseline, grid.neighbours(grid.baseline)[levels]]))

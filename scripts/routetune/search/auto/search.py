@@ -1,14 +1,13 @@
 """Decides what kind of round comes next, and when to stop."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from routetune.search.auto.choice import Choice
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
-from routetune.search.auto.incumbent import PASSENGER
+from routetune.search.auto.incumbent import PASSENGER, plain
 from routetune.search.auto.ranking import ranking
 from routetune.search.auto.refining import Refining, tangled_knobs
 from routetune.search.auto.rounds import Round
@@ -36,19 +35,20 @@ class Auto(Search):
         return [plan.grid.route(point) for point in plan.points()]
 
     def best(self, history: History) -> Route:
-        model = self._final_model(history)
+        model = self._model(history, _FINAL_EFFORT, pairs=True)
         return self.space.baseline if model is None else model.grid.route(Choice(model).best())
 
     def effects(self, history: History) -> list[Effect]:
-        model = self._final_model(history)
+        # A change that was only tried beside another would lose its credit to their interaction.
+        model = self._model(history, 2, pairs=False)
         return [] if model is None else ranking(Choice(model))
 
-    def _final_model(self, history: History) -> Sparse | None:
+    def _model(self, history: History, effort: int, pairs: bool) -> Sparse | None:
         rng = _generator(self.problem, history)
         trials = Trials(Grid(self.problem, history, rng), history)
         if not len(trials.points) or not trials.grid.names:
             return None
-        return Sparse(trials, rng, _FINAL_EFFORT)
+        return Sparse(trials, rng, effort, pairs)
 
 
 class _Plan:
@@ -101,9 +101,11 @@ class _Plan:
         if self.remaining > 1:
             self._test_idle_knobs(screening.centre)
         if unsettled < 3 or self.remaining <= self.grid.problem.batch + 1:
-            self._measure_if_better([screening.centre], choice)
+            self._measure_if_better(screening.centre, choice)
         if self.remaining == 1:
             return
+        if unsettled < 2:
+            self.round.add(plain(model, screening.centre))
         if refine:
             share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
             refining = Refining.within(tangled, screening.centre, model, failures, self.rng)
@@ -129,13 +131,14 @@ class _Plan:
             if choice.misfit:
                 self.round.add(refining.simplified(choice.best(), trials.origin, choice.noise))
             else:
-                self._measure_if_better([Screening(model, failures).centre], choice)
+                self._measure_if_better(Screening(model, failures).centre, choice)
             self._separate(choice)
 
-    def _measure_if_better(self, points: Iterable[Ints], choice: Choice) -> None:
-        for point in points:
-            if choice.cost(point) < choice.costs.min() - PASSENGER / 2:
-                self.round.add(point)
+    def _measure_if_better(self, point: Ints, choice: Choice) -> None:
+        """A leader that owes its lead to one lucky timing must not keep a plainer route out."""
+        lead = max(choice.costs.min(), choice.cost(choice.leader))
+        if choice.cost(point) < lead - PASSENGER / 2:
+            self.round.add(point)
 
     def _separate(self, choice: Choice) -> None:
         for point in choice.rivals(_MOST_TIMINGS):

@@ -24,7 +24,9 @@ class Sparse:
     `mean` and `covariance` describe the coefficients of `features`, and `draws` samples them.
     """
 
-    def __init__(self, trials: Trials, rng: np.random.Generator, effort: int = 1) -> None:
+    def __init__(
+        self, trials: Trials, rng: np.random.Generator, effort: int = 1, pairs: bool = True
+    ) -> None:
         self.trials, self.grid, self._rng = trials, trials.grid, rng
         self.features = Features(self.grid, trials.origin)
         self._prior = Prior(trials, self.features)
@@ -39,8 +41,9 @@ class Sparse:
         spread = max(float(self._targets.std()) / 2, TYPICAL_NOISE)
         self._sample(np.geomspace(spread, TYPICAL_NOISE / 2, _COOLING))
         self._sample(np.zeros(_WARM_UP * effort))
-        self._add_pairs()
-        self._sample(np.zeros(_WARM_UP * effort))
+        if pairs:
+            self._add_pairs()
+            self._sample(np.zeros(_WARM_UP * effort))
         self._sample(np.zeros(_SWEEPS * effort))
 
     def predict(self, points: Ints) -> Floats:

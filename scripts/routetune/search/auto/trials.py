@@ -28,6 +28,7 @@ class Trials:
         self.positions = np.flatnonzero(worked)
         self.times = np.log([seen.time_ms or 1.0 for seen in timed])
         self.errors = np.nan_to_num([seen.noise or 0.0 for seen in timed], posinf=1.0)
+        self.drift = float(np.std([seen.drift for seen in timed] or 0.0))
 
         # The rows that share an engine. A timing that they also share is one sample, not several.
         engines: dict[str | bytes, list[int]] = defaultdict(list)

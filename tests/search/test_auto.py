@@ -1,0 +1,130 @@
+import math
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from routetune import optimize
+from routetune.search import create_search
+from routetune.search.base import Observation, Problem
+from tests.knobs import space_of, switches
+from tests.project import ROOT
+from tests.runtime_study import RuntimeStudy
+
+
+def on(route):
+    return {int(name[2:]) for name, value in route.items() if value == "on"}
+
+
+def timer(factors, fatal=(), noise=0.01, seed=0):
+    """A key of `factors` or an item of `fatal` is the switches that must all be on."""
+    luck = random.Random(seed)
+
+    def measure(route):
+        if any(on(route) >= set(cause) for cause in fatal):
+            return None
+        ms = math.prod(factor for key, factor in factors.items() if on(route) >= set(key))
+        return ms * luck.lognormvariate(0, noise)
+
+    return measure
+
+
+def test_it_finds_the_few_that_help_in_fewer_builds_than_there_are_knobs():
+    factors = {(3,): 0.8, (40,): 0.9, (77,): 0.93, (5,): 1.3, (6,): 1.1, (50,): 1.05}
+    result = optimize(switches(120), timer(factors, fatal=[(41,), (90,)]))
+    assert on(result.best) == {3, 40, 77}
+    assert result.best in [route for route, _ in result.trials]
+    assert len(result.trials) < 80
+
+    assert [effect.knob for effect in result.effects[:3]] == ["-k3", "-k40", "-k77"]
+    first = result.effects[0]
+    assert 0.75 < first.low < 0.8 < first.high < 0.85
+
+
+def test_it_takes_one_of_two_that_spoil_each_other_or_fail_together():
+    factors = {(1,): 0.8, (2,): 0.88, (1, 2): 1.4, (10,): 0.85, (11,): 0.93}
+    result = optimize(switches(40), timer(factors, fatal=[(10, 11)]), budget=64)
+    assert on(result.best) == {1, 10}
+
+
+@pytest.mark.parametrize("knobs", [4, 40])
+def test_noise_does_not_win(knobs):
+    results = [optimize(switches(knobs), timer({}, seed=s), budget=24, seed=s) for s in range(5)]
+    assert not any(on(result.best) for result in results)
+
+
+def test_it_follows_ordered_values_within_the_constraints():
+    sizes = [str(size) for size in range(1, 41)]
+    space = space_of({"-x": (sizes, "1"), "-y": (sizes, "1")})
+
+    def allowed(route):
+        return int(route["-x"]) + int(route["-y"]) <= 40
+
+    def measure(route):
+        return 1 + math.hypot(int(route["-x"]) - 29, int(route["-y"]) - 8) / 20
+
+    result = optimize(space, measure, budget=50, allowed=allowed)
+    assert all(allowed(route) for route, _ in result.trials)
+    assert measure(result.best) < 1.08  # 5 of the 780 routes are
+
+
+def test_it_finds_a_working_route_where_the_default_fails():
+    result = optimize(switches(30), lambda route: 1.0 if 7 in on(route) else None, budget=30)
+    assert 7 in on(result.best)
+
+
+def test_it_gives_up_where_everything_fails():
+    result = optimize(switches(30), lambda _: None)
+    assert result.best_ms is None
+    assert len(result.trials) < 100
+
+
+@pytest.mark.parametrize("batch", [1, 5, 64])
+def test_a_round_fills_the_devices_and_depends_only_on_the_history(batch):
+    problem, measure = Problem(switches(100), batch, seed=3), timer({(3,): 0.8})
+    search, history = create_search("auto", problem), []
+    for _ in range(2):
+        routes = search.propose(history, None)
+        assert routes == create_search("auto", problem).propose(history, None)
+        assert len(routes) == batch or (history and len(routes) < batch)
+        history += [Observation(route, measure(problem.space.values(route))) for route in routes]
+
+
+def test_another_process_proposes_the_same_routes():
+    code = (
+        "from tests.runtime_study import RuntimeStudy as S;"
+        "print([seen.route.id for seen in S(0).tune('auto')[1]])"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert first == second
+
+
+def test_a_sweeps_trials_leave_it_little_to_do():
+    space, measure = switches(60), timer({(3,): 0.8, (40,): 0.9, (5,): 1.3})
+    history = [Observation(route, measure(space.values(route))) for route in space.one_at_a_time()]
+    search = create_search("auto", Problem(space))
+    while routes := search.propose(history, None):
+        history += [Observation(route, measure(space.values(route))) for route in routes]
+    assert on(space.values(search.best(history))) == {3, 40}
+    assert len(history) <= 61 + 16
+
+
+def test_idle_knobs_are_tried_as_one_group():
+    idle = frozenset(f"-k{number}" for number in range(20))
+    routes = create_search("auto", Problem(switches(50), idle=idle)).propose([], None)
+    assert idle in [set(route.as_dict()) for route in routes]
+
+
+def test_with_fingerprints_it_needs_no_repeats_and_stops_by_itself():
+    study = RuntimeStudy(1)
+    best, history = study.tune("auto")
+    assert len({seen.route for seen in history}) == len(history) < 43  # of 87 for `fast`
+    assert best.as_dict()["-int8"] == "on"
+    assert len(best.changes) <= 4
