@@ -20,21 +20,17 @@ _MOST_FREE_TRIES = 20  # for each build; a route that breaks a constraint costs 
 
 
 def tpe(problem: Landscape, seed: int, budget: int) -> Trials:
-    """Optuna's default sampler, with the default route first and numbers as ordered values."""
+    """Optuna's default sampler, with the default route first.
+
+    Every knob is categorical: on the recorded spaces that does far better than ordered numbers.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     terms, measure, trials = problem.space.terms, problem.measure(seed), []
-    ordered = {t.name for t in terms if len(t.values) > 2 and all(map(str.isdigit, t.values))}
-    study.enqueue_trial({term.name: term.values.index(term.baseline) for term in terms})
+    study.enqueue_trial({term.name: term.baseline for term in terms})
     for _ in range(_MOST_FREE_TRIES * budget):
-        trial, values = study.ask(), {}
-        for term in terms:
-            places = range(len(term.values))
-            if term.name in ordered:
-                place = trial.suggest_int(term.name, 0, places[-1])
-            else:
-                place = trial.suggest_categorical(term.name, places)
-            values[term.name] = term.values[place]
+        trial = study.ask()
+        values = {term.name: trial.suggest_categorical(term.name, term.values) for term in terms}
         ms = None
         if problem.allowed is None or problem.allowed(values):
             trials.append((values, ms := measure(values)))

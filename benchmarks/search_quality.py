@@ -21,7 +21,7 @@ from routetune.search.base import Observation, Problem
 from tests.knobs import switches
 from tests.project import ROOT
 
-SEEDS = range(7000, 7040)  # none of them was looked at while the search was written
+SEEDS = range(8000, 8040)  # none of them was looked at while the search was written
 RECORDED_SEEDS = SEEDS[:20]
 BUILDS = 83
 USUAL, NULL = "Usual", "Nothing helps"

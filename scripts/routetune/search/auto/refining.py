@@ -9,8 +9,8 @@ from routetune.search.auto.rounds import Round
 from routetune.search.auto.sparse import Sparse, mean_above_zero
 
 # An improvement counts only beyond this many standard deviations of the warped times. Without
-# that, the search polishes the first plateau it finds. The margin fades over the last builds.
-_MARGIN, _FADE = 1.2, 24
+# that, the search polishes the first plateau it finds.
+_MARGIN = 1.2
 
 _LISTED = 3_000  # points; up to here, all are candidates
 _DRAWS, _ELITE, _CLIMBS, _SHORTLIST = 600, 8, 3, 400
@@ -57,10 +57,13 @@ class Refining:
         times = trials.times - model.predict(trials.points) + model.predict(points)
         return cls(model.grid, points, times, knobs, failures, rng)
 
-    def fill(self, round_: Round, count: int, remaining: float) -> None:
-        """Adds the most promising points, each as if the earlier ones had met expectations."""
+    def fill(self, round_: Round, count: int, spent: float) -> None:
+        """Adds the most promising points, each as if the earlier ones had met expectations.
+
+        `spent` is the share of the budget that is gone. The margin fades over the second half.
+        """
         process = self._process
-        goal = self._record - _MARGIN * min((remaining - count) / _FADE, 1)
+        goal = self._record - _MARGIN * min(2 * (1 - spent), 1)
         points = self._shortlist(round_, goal)
         means, variances, explained = process.predict(points)
         works = np.exp(-self._failures.hazard(points))

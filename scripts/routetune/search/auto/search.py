@@ -61,6 +61,8 @@ class _Plan:
         self.stopping = Stopping(self.trials, remaining)
         self.remaining = math.inf if remaining is None else remaining
         self.round = Round(self.trials, int(min(problem.batch, self.remaining)))
+        builds = self.trials.builds
+        self.spent = (builds + self.round.size) / max(builds + self.remaining, 1)  # with this round
 
     def points(self) -> list[Ints]:
         self.round.add(self.grid.baseline)
@@ -109,7 +111,7 @@ class _Plan:
         if refine:
             share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
             refining = Refining.within(tangled, screening.centre, model, failures, self.rng)
-            refining.fill(self.round, share, self.remaining)
+            refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
             screening.fill(self.round, self.rng)
 
@@ -123,7 +125,7 @@ class _Plan:
             settled = Screening(model, failures).regret < self.stopping.tolerance(patient=True)
             over = settled and not Choice(model).misfit
         if not over:
-            refining.fill(self.round, self.round.room, self.remaining)
+            refining.fill(self.round, self.round.room, self.spent)
             self.round.fill_evenly(self.rng)
         if not self.round.points:
             model = Sparse(trials, self.rng)

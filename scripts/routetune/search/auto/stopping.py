@@ -9,7 +9,9 @@ from routetune.search.auto.trials import Trials
 
 # The horizon is the number of builds that is reasonable for a space, as a share of the builds
 # that trying each change once would take. A user who sets a budget is willing to spend more.
-_HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.3, 0.75, 16
+_HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.4, 0.75, 16
+_IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
+_SEASONED = 0.3  # trials for each change
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 _SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
 
@@ -28,7 +30,7 @@ class Stopping:
 
     def tolerance(self, patient: bool = False) -> float:
         """The expected gain that may be left unfound. It rises steeply past the horizon."""
-        changes = float(self._changes.sum())
+        changes = float(self._changes @ np.where(self._grid.idle, _IDLE_CHANGE, 1))
         horizon = np.clip(2 * self._budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
         horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self._budget else 1))
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
@@ -36,7 +38,7 @@ class Stopping:
 
     def seasoned(self) -> bool:
         """Whether there are enough trials to tell a model that does not fit from a young one."""
-        return len(self._trials.times) >= max(_LEAST_HORIZON, _HORIZON * self._changes.sum())
+        return len(self._trials.times) >= max(_LEAST_HORIZON, _SEASONED * self._changes.sum())
 
     def stalled(self, knobs: Flags) -> bool:
         """Whether the fastest time has stood for long, for a search among these knobs."""
