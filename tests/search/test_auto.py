@@ -128,3 +128,11 @@ def test_with_fingerprints_it_needs_no_repeats_and_stops_by_itself():
     assert len({seen.route for seen in history}) == len(history) < 43  # of 87 for `fast`
     assert best.as_dict()["-int8"] == "on"
     assert len(best.changes) <= 4
+
+
+def test_a_leading_group_test_is_built_again_without_its_passengers():
+    _, history = RuntimeStudy(5).tune("auto")
+    fastest_first = [seen.route.changes for seen in sorted(history, key=lambda seen: seen.time_ms)]
+    group = next(changes for changes in fastest_first if len(changes) > 5)
+    assert len(fastest_first[0]) == 2
+    assert fastest_first[0] < group

@@ -13,6 +13,7 @@ from routetune.search.auto.sparse import TYPICAL_NOISE, Sparse
 _FALSE_ALARMS = 0.02
 _WIDEST_NOISE = 0.05  # without repeats to say otherwise, a wider scatter is the model's own error
 _OUTLIER = 4.5  # standard errors from the sparse model, beyond which a timing speaks for itself
+_CLOSE = 4  # times the noise
 _SMOOTHING = 1.5  # standard errors by which the Gaussian process may correct a timing
 
 
@@ -29,7 +30,7 @@ class Choice:
         samples = [trials.times[rows][trials.original[rows]] for rows in trials.engines]
         self._points, self._changes = trials.points[plainest], changes[plainest]
         self._counts = np.array([len(times) for times in samples])
-        timed = np.array([times.mean() for times in samples])
+        self._timed = timed = np.array([times.mean() for times in samples])
 
         squares, freedom = trials.scatter()
         squares, freedom = squares + TYPICAL_NOISE**2, freedom + 1
@@ -47,7 +48,8 @@ class Choice:
             knobs = (self._points != trials.origin).any(axis=0)
             if knobs.any():
                 smooth = Process(model.grid, self._points, timed, knobs).times(self._points)
-                timed += np.clip(smooth - timed, *np.outer([-1, 1], _SMOOTHING * self._errors))
+                slack = _SMOOTHING * self._errors
+                timed = timed + np.clip(smooth - timed, -slack, slack)
         self._times = np.where(self._direct, timed, predicted)
         self.costs = self._times + PASSENGER * self._changes
         self.leader: Ints = self._points[np.argmin(self.costs)]
@@ -76,6 +78,12 @@ class Choice:
             costs = np.where(wins, costs, np.inf)
         best: Ints = self._points[np.argmin(costs)]
         return best
+
+    def fastest(self, count: int) -> Ints:
+        """The engines with the lowest timings, as far as noise cannot tell them from the first."""
+        order = np.argsort(self._timed, kind="stable")[:count]
+        close = self._timed[order] <= self._timed[order[0]] + _CLOSE * self.noise
+        return np.asarray(self._points[order[close]])
 
     def rivals(self, most_timings: int) -> Ints:
         """The leaders that deserve another timing, if noise still hides which is the fastest."""

@@ -49,9 +49,9 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
     return best
 
 
-def plain(model: Sparse, point: Ints) -> Ints:
-    """The point without the changes that are only suspected of a gain."""
+def plain(model: Sparse, point: Ints, chance: float = _PROVEN) -> Ints:
+    """The point without the changes whose chance of being a gain is lower than this."""
     origin, table = model.trials.origin, model.features.table
     undone = model.grid.neighbours(point)[origin]
     gains = (table(point[None]) - table(undone)) @ model.draws.T < 0
-    return np.where(gains.mean(axis=1) > _PROVEN, point, origin)
+    return np.where(gains.mean(axis=1) > chance, point, origin)

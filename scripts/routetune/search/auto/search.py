@@ -22,6 +22,8 @@ _FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is no
 _OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
 _MOST_TIMINGS = 4  # of one route, to separate it from its rivals
 _FINAL_EFFORT = 3
+_LEADERS = 3
+_UNLIKELY = 0.1  # a change with less chance than this of being a gain is taken out of a leader
 _SHARE = 0.6  # of a round that refines the knobs found so far, while screening goes on
 
 
@@ -114,6 +116,8 @@ class _Plan:
             refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
             screening.fill(self.round, self.rng)
+        if not self.round.points:
+            self._strip_leaders(choice)
 
     def _refine(self) -> None:
         trials, failures = self.trials, Failures(self.trials)
@@ -141,6 +145,11 @@ class _Plan:
         lead = max(choice.costs.min(), choice.cost(choice.leader))
         if choice.cost(point) < lead - PASSENGER / 2:
             self.round.add(point)
+
+    def _strip_leaders(self, choice: Choice) -> None:
+        """A group test may win a verdict as it stands, with all the changes that do nothing."""
+        for point in choice.fastest(_LEADERS):
+            self.round.add(plain(choice.model, point, _UNLIKELY))
 
     def _separate(self, choice: Choice) -> None:
         for point in choice.rivals(_MOST_TIMINGS):
