@@ -45,12 +45,13 @@ class Judge:
             return Trial(route, record["status"], record["reason"], record=record)
         timing = record["timing"]
         breach, over = self.breach(record["accuracy"]), self._over_limit(record)
-        twin = timing["route_id"] != route_id
-        same = "the default route's" if timing["route_id"] == self._baseline.id else "another's"
+        twin = "the same engine as an earlier route; their differences have no effect"
+        if timing["route_id"] == self._baseline.id:
+            twin = "no effect: the engine equals the default route's"
         return Trial(
             route,
             status="inaccurate" if breach else "ok",
-            reason=breach or over or (f"no effect: the engine equals {same}" if twin else ""),
+            reason=breach or over or (twin if timing["route_id"] != route_id else ""),
             time_ms=(time_ms := self._time(timing)),
             drift=math.log(timing[f"{self._settings.objective}_ms"] / time_ms),
             noise=timing.get("noise"),
