@@ -44,6 +44,7 @@ class Judge:
         if record["status"] != "measured":
             return Trial(route, record["status"], record["reason"], record=record)
         timing = record["timing"]
+        time_ms = self._time(timing)
         breach, over = self.breach(record["accuracy"]), self._over_limit(record)
         twin = "the same engine as an earlier route; their differences have no effect"
         if timing["route_id"] == self._baseline.id:
@@ -52,7 +53,7 @@ class Judge:
             route,
             status="inaccurate" if breach else "ok",
             reason=breach or over or (twin if timing["route_id"] != route_id else ""),
-            time_ms=(time_ms := self._time(timing)),
+            time_ms=time_ms,
             drift=math.log(timing[f"{self._settings.objective}_ms"] / time_ms),
             noise=timing.get("noise"),
             loss=self._tolerance.loss(record["accuracy"]),

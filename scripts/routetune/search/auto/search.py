@@ -21,7 +21,7 @@ from routetune.space.route import Route
 _FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is nothing to screen
 _OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
 _MOST_TIMINGS = 4  # of one route, to separate it from its rivals
-_FINAL_EFFORT = 3
+_FINAL_EFFORT, _RANKING_EFFORT = 3, 2
 _LEADERS = 3
 _UNLIKELY = 0.1  # a change with less chance than this of being a gain is taken out of a leader
 _SHARE = 0.6  # of a round that refines the knobs found so far, while screening goes on
@@ -42,7 +42,7 @@ class Auto(Search):
 
     def effects(self, history: History) -> list[Effect]:
         # A change that was only tried beside another would lose its credit to their interaction.
-        model = self._model(history, 2, pairs=False)
+        model = self._model(history, _RANKING_EFFORT, pairs=False)
         return [] if model is None else ranking(Choice(model))
 
     def _model(self, history: History, effort: int, pairs: bool) -> Sparse | None:

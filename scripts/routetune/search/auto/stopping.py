@@ -11,10 +11,10 @@ from routetune.search.auto.trials import Trials
 # that trying each change once would take. A user who sets a budget is willing to spend more.
 _HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.4, 0.75, 16
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
-_SEASONED = 0.3  # trials for each change
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 _SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
 
+_SEASONED = 0.3  # trials for each change, before the fit of a model is judged
 _PROGRESS = 0.015  # in log time
 
 
