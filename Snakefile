@@ -5,7 +5,7 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 # Snakemake merges config files, so the example is read only when the user has given none.
-if not (workflow.overwrite_configfiles or {"model", "trtexec"} & set(config)):
+if not (workflow.overwrite_configfiles or {"model", "trtexec", "kernel"} & set(config)):
     if Path("config/config.yaml").exists():
 
         configfile: "config/config.yaml"

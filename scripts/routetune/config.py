@@ -40,6 +40,8 @@ class Settings:
     references: list[str] = field(default_factory=list)
     plugins: list[str] = field(default_factory=list)
     trtexec: list[str] = field(default_factory=list)
+    kernel: Json = field(default_factory=dict)  # its back ends check it
+    launch: str = "normal"
     routes: str | None = None
     route_file: str | None = None
     knob_file: str | None = None
@@ -89,7 +91,7 @@ def checked(config: Json) -> Json:
             "routes is one line, so its # comment hides the knobs after it. "
             "Write `routes: |` to keep the line breaks, or remove the comment."
         )
-    if "model" not in tidy and "trtexec" not in tidy:
+    if not {"model", "trtexec", "kernel"} & set(tidy):
         raise ConfigError("The config names no model. Add a line such as `model: model.onnx`.")
     if "routes" in tidy and "route_file" in tidy:
         raise ConfigError("The config has both routes and route_file. Keep one of them.")

@@ -21,6 +21,8 @@ class Workload:
     lossy: bool = False  # whether knobs that trade accuracy may be swept unasked
     operators: list[str] | None = None  # None where the model is not known
     details: Json = field(default_factory=dict)  # the back end's own
+    layout: Json | None = None  # the model's parts, as `space.precision.Layout` reads them
+    per_job: int = 1  # trials that are cheap enough to share a job, and so a round
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,15 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Checks:
-    """How a study's outputs are judged."""
+class Setup:
+    """What follows from a workload and a device together."""
 
     # For each output, the relative distance from the reference that rounding explains.
     floors: dict[str, float] = field(default_factory=dict)
     against_default: bool = False  # whether the default route's outputs are the reference
+    knobs: list[Json] = field(default_factory=list)  # the workload's own, as `Knob.entry` gives
+    constraints: list[str] = field(default_factory=list)  # as in the config; they need no trial
+    notes: list[str] = field(default_factory=list)  # sentences for the console and the log
 
 
 @dataclass(frozen=True)
@@ -91,9 +96,13 @@ class Backend(ABC):
         """As much of the identity's environment as is cheap to check before every trial."""
         return self.identify().environment
 
-    def set_up(self, kept: Path) -> Checks:
+    def set_up(self, kept: Path) -> Setup:
         """Puts what all trials share, such as references, in a folder that outlives the run."""
-        return Checks()
+        return Setup()
+
+    def survey(self, kept: Path) -> Json:
+        """Estimates that steer a search, as `space.precision.Layout` takes them."""
+        return {}
 
     @abstractmethod
     def trial(self, order: Order, kept: Path) -> Outcome:

@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import ClassVar
 
-from routetune.backends.base import Backend, Checks, Order, Outcome, Workload
+from routetune.backends.base import Backend, Order, Outcome, Setup, Workload
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest
 from routetune.measure.losses import compare
@@ -90,7 +90,7 @@ class InProcess(Backend):
             details=asdict(case),
         )
 
-    def set_up(self, kept: Path) -> Checks:
+    def set_up(self, kept: Path) -> Setup:
         case = self.case
         source = write_references(case, self.settings, kept)
         # Measured against itself, the default route does not show how much rounding there is.
@@ -99,7 +99,7 @@ class InProcess(Backend):
             name: max(map(floor_for, [dtype, *inner])) if floor_for(dtype) else 0.0
             for name, dtype in case.outputs.items()
         }
-        return Checks(floors, against_default=source == "default")
+        return Setup(floors, against_default=source == "default")
 
     def trial(self, order: Order, kept: Path) -> Outcome:
         began = perf_counter()

@@ -30,7 +30,8 @@ class Rounds:
     def search(self) -> Search:
         run, slots = self._run, self._run.request["slots"]
         settings, space = run.settings, run.space
-        constraints = Constraints(settings.constraints, run.knobs, space)
+        conditions = [*settings.constraints, *run.probed["constraints"]]
+        constraints = Constraints(conditions, run.knobs, space)
         if broken := constraints.broken(space.values(space.baseline)):
             raise ConfigError(
                 f"The default route breaks the constraint '{broken}'. Every route is compared "
@@ -38,9 +39,9 @@ class Rounds:
             )
         problem = Problem(
             space,
-            batch=slots * -(-_SMALLEST_BATCH // slots),
+            batch=slots * max(-(-_SMALLEST_BATCH // slots), run.workload.per_job),
             seed=settings.seed,
-            allowed=constraints if settings.constraints else None,
+            allowed=constraints if conditions else None,
             min_gain=settings.min_gain,
             repeats=False,  # the verdict times engines again, which needs no build
             idle=idle_knobs((term.knob for term in space.terms), run.workload.operators),

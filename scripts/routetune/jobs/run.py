@@ -4,6 +4,7 @@ Snakemake sees only a run's own files, which are new each time that anything has
 costly is in the store, keyed by identity, so no rerun trigger decides what is reused.
 """
 
+import sys
 import time
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +75,12 @@ class Run:
     def member(self, route_id: str) -> Path:
         """Says which entry of the ledger a route is. Only those with a job or an engine have it."""
         return self.folder / "members" / f"{route_id}.json"
+
+    def say(self, sentence: str) -> None:
+        """On the console and in the step's log."""
+        with self.log.open("a", encoding="utf-8") as log:
+            for stream in (log, sys.stderr):
+                print(f"routetune: {sentence}", file=stream)
 
     def out_of_time(self) -> bool:
         seconds = self.settings.budget.seconds

@@ -29,6 +29,8 @@ def perform(task: Json) -> object:
     store = Store(Path(task["store"]))
     if task["action"] == "set_up":
         return asdict(backend.set_up(store.folder))
+    if task["action"] == "survey":
+        return backend.survey(store.folder)
     if task["action"] == "retime":
         return backend.retime([store.engine(route_id) for route_id in task["engines"]])
     order = Order(

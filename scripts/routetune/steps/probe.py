@@ -15,49 +15,56 @@ def main(run: Run) -> None:
     with device_slot(run.request["devices"]) as slot:
         try:
             identity = run.work(slot, {"action": "identify"})
-            run.probed = _settled(run, identity)
-            checks = _set_up(run, slot)
-            if checks["against_default"] and run.space.baseline.changes:
+            run.probed = _study(run, identity)
+            setup = _set_up(run, slot)
+            run.probed |= _space(run, identity, setup)
+            if setup["against_default"] and run.space.baseline.changes:
                 # Fixed knobs change the default route, and with it what every loss is taken from.
                 run.probed["study_id"] = digest([run.probed["study_id"], run.space.baseline.id])
                 del run.store
-                checks = _set_up(run, slot)
+                setup = _set_up(run, slot)
         except RouteError as error:
             raise MachineError(f"The back end does not start: {error}. See {run.log}.") from error
-    write_json(run.folder / "probe.json", run.probed | {"floors": checks["floors"]})
+    for note in setup["notes"]:
+        run.say(note)
+    write_json(run.folder / "probe.json", run.probed | {"floors": setup["floors"]})
 
 
 def _set_up(run: Run, slot: Slot) -> Json:
     run.store.folder.mkdir(parents=True, exist_ok=True)
-    checks: Json = run.work(slot, {"action": "set_up"})
-    return checks
+    setup: Json = run.work(slot, {"action": "set_up"})
+    return setup
 
 
-def _settled(run: Run, identity: Json) -> Json:
+def _database(run: Run, identity: Json) -> Json:
     saved = run.prepared.get("knobs")
-    database = identity["knobs"] if saved is None else read_database(saved)
+    database: Json = identity["knobs"] if saved is None else read_database(saved)
+    return database
+
+
+def _study(run: Run, identity: Json) -> Json:
+    # A route is its differences from the defaults, so these must be known to be the same.
+    saved = {} if knobs_of(identity["knobs"]) else knobs_of(_database(run, identity))
+    defaults = {name: knob.default for name, knob in saved.items()}
+    environment = identity["environment"]
+    study = [_METHOD, run.settings.backend, run.workload.identity, environment, defaults]
+    return {"study_id": digest(study), "environment": environment}
+
+
+def _space(run: Run, identity: Json, setup: Json) -> Json:
+    database = _database(run, identity)
+    database = database | {"tuner_options": [*database["tuner_options"], *setup["knobs"]]}
     knobs, own = knobs_of(database), knobs_of(identity["knobs"])
     expression = run.prepared["expression"]
     if expression is None:
         expression = default_expression(knobs, run.workload.lossy)
+    added = {entry["option"] for entry in setup["knobs"]}
     for term in parse_terms(expression, knobs) if own else ():
+        if term.name in added:
+            continue
         if term.name not in own:
             hint = nearest(term.name, own)
             raise ExpressionError(f"knob_file has {term.name}, but the back end does not. {hint}")
         if own[term.name].default != term.knob.default:
             raise ConfigError(f"knob_file and the back end differ on the default of {term.name}.")
-    # A route is its differences from the defaults, so these must be known to be the same.
-    defaults = {} if own else {name: knob.default for name, knob in knobs.items()}
-    study = [
-        _METHOD,
-        run.settings.backend,
-        run.workload.identity,
-        identity["environment"],
-        defaults,
-    ]
-    return {
-        "study_id": digest(study),
-        "environment": identity["environment"],
-        "knobs": database,
-        "expression": expression,
-    }
+    return {"knobs": database, "expression": expression, "constraints": setup["constraints"]}
