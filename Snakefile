@@ -12,6 +12,7 @@ if not (workflow.overwrite_configfiles or {"model", "trtexec", "kernel"} & set(c
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/parts.smk"
 include: "workflow/rules/probe.smk"
 include: "workflow/rules/search.smk"
 include: "workflow/rules/verdict.smk"

@@ -47,6 +47,11 @@ class Settings:
     knob_file: str | None = None
     constraints: list[str] = field(default_factory=list)
     search: str = "auto"
+    screen_on: str = "part"
+    mode: str = "tuning"
+    policy: str | None = None
+    require: list[str] = field(default_factory=list)
+    forbid: list[str] = field(default_factory=list)
     seed: int = 0
     min_gain: float | None = None
     objective: str = "median"
@@ -95,6 +100,10 @@ def checked(config: Json) -> Json:
         raise ConfigError("The config names no model. Add a line such as `model: model.onnx`.")
     if "routes" in tidy and "route_file" in tidy:
         raise ConfigError("The config has both routes and route_file. Keep one of them.")
+    if "policy" in tidy and tidy.get("mode") != "normal":
+        raise ConfigError("policy names a policy to apply, which needs `mode: normal` as well.")
+    for attribute in set(tidy.get("require", [])) & set(tidy.get("forbid", [])):
+        raise ConfigError(f"{attribute} is under both require and forbid.")
     if len(tidy.get("references", [])) not in (0, len(tidy.get("inputs", []))):
         raise ConfigError("references needs one file for each file of inputs, in the same order.")
     return tidy

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from routetune.errors import ConfigError
@@ -28,6 +29,20 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
+    """Has `make` fill the folder, unless this job or another has done so."""
+    if not folder.is_dir():
+        with TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
+            (draft := Path(temporary) / folder.name).mkdir()
+            make(draft)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.is_dir():  # or else another job was quicker
+                    raise
+    return folder
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,7 +18,7 @@ def prepare(tmp_path):
             np.savez(tmp_path / f"in{number}.npz", **sample)
         inputs = [str(tmp_path / f"in{number}.npz") for number in range(len(samples))]
         path = model if isinstance(model, str) else models.save(model, tmp_path / "m.onnx")
-        return prepare_case(Settings(model=path, inputs=inputs, **config), tmp_path)
+        return prepare_case(Settings(model=path, inputs=inputs, **config), tmp_path)[0]
 
     return case
 

@@ -2,7 +2,9 @@ import pytest
 
 from routetune.config import Settings
 from routetune.measure.tolerance import Tolerance
+from routetune.space.precision import Layout
 from routetune.space.route import Route
+from routetune.study.policy import Policies
 from routetune.study.store import Store
 from routetune.study.trials import Judge
 
@@ -21,6 +23,7 @@ def test_times_share_one_scale_after_a_knob_is_fixed(tmp_path):
     record(plain, 10, plain)
     record(fixed, 16, plain, 20)  # the machine was half as fast then
     record(both, 3, fixed, 6)
-    judge = Judge(store, Settings(), Tolerance("l0", None), fixed)
+    policies = Policies(Settings(), {}, Layout.of(None))
+    judge = Judge(store, Settings(), Tolerance("l0", None), fixed, policies)
     times = [judge.trial(route.id).time_ms for route in (plain, fixed, both)]
     assert times == pytest.approx([10, 8, 4])

@@ -1,26 +1,30 @@
 """The trial of every back end that runs an ONNX model in this process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from routetune.backends.base import Backend, Order, Outcome, Setup, Workload
 from routetune.errors import ConfigError, MachineError, RouteError
-from routetune.files import Json, digest, file_digest
-from routetune.measure.losses import compare
+from routetune.files import Json, digest, file_digest, made_once
+from routetune.measure.losses import compare, identical
 from routetune.measure.sampling import time_alone, time_beside
 from routetune.measure.summary import relative_noise
-from routetune.measure.tolerance import floor_for
+from routetune.measure.tolerance import floor_for, only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
+from routetune.model.derived import Derived
+from routetune.model.precision.target import Target
 from routetune.model.reference import load_references, write_references
 from routetune.model.tensors import Tensors
+from routetune.space.precision import SCREEN, Layout, is_precision
 
 _NOISE_REPEATS = 5
+_REPRODUCTIONS = 3
 
 
 class Runner(AbstractContextManager["Runner"], ABC):
@@ -52,6 +56,7 @@ class Runner(AbstractContextManager["Runner"], ABC):
 class InProcess(Backend):
     # The narrowest type that the device may compute in although the model does not ask for it.
     computes_in: ClassVar[str] = "float64"
+    target: ClassVar[Target] = Target(kinds=())
 
     @abstractmethod
     def build(self, route: dict[str, str], folder: Path) -> None:
@@ -69,12 +74,13 @@ class InProcess(Backend):
         return Case(**self.workload.details)
 
     def prepare(self) -> Workload:
-        from routetune.model.prepare import prepare_case  # onnx is slow to import
+        from routetune.model.precision.layout import layout_of  # onnx is slow to import
+        from routetune.model.prepare import prepare_case
 
         settings, accuracy = self.settings, self.settings.accuracy
         if settings.model is None or settings.trtexec:
             raise ConfigError(f"backend: {settings.backend} takes a model, and no trtexec key.")
-        case = prepare_case(settings, self.scratch)
+        case, model = prepare_case(settings, self.scratch)
         return Workload(
             identity={
                 "case": case.digest,
@@ -88,6 +94,7 @@ class InProcess(Backend):
             lossy=accuracy.threshold is not None and bool(settings.inputs),
             operators=case.operators,
             details=asdict(case),
+            layout=asdict(layout_of(model, self.target)),
         )
 
     def set_up(self, kept: Path) -> Setup:
@@ -99,16 +106,45 @@ class InProcess(Backend):
             name: max(map(floor_for, [dtype, *inner])) if floor_for(dtype) else 0.0
             for name, dtype in case.outputs.items()
         }
-        return Setup(floors, against_default=source == "default")
+        knobs = [knob.entry() for knob in self._derived.layout.knobs()]
+        return Setup(floors, against_default=source == "default", knobs=knobs)
+
+    def survey(self, kept: Path) -> Json:
+        return self._derived.survey()
 
     def trial(self, order: Order, kept: Path) -> Outcome:
         began = perf_counter()
+        route = {k: v for k, v in order.route.items() if k != SCREEN and not is_precision(k)}
+        if SCREEN not in order.route:
+            lowered = self.variant(order.route)
+            spread = lowered.case != self.case
+            return lowered._try(replace(order, route=route), kept, began, spread)
+        part = self._derived.part(int(order.route[SCREEN]))
+        home, plain = Path(part.model).parent, self._of(part)
+        default = made_once(home / "default", lambda folder: plain.build({}, folder))
+        lowered = self._of(self._derived.lowered(part, order.route))
+        outcome = lowered._try(replace(order, route=route, default=default), home, began)
+        return replace(outcome, accuracy=only_if_ruined(outcome.accuracy))
+
+    def variant(self, route: Mapping[str, str]) -> Self:
+        """The back end, over the model at a route's precision."""
+        return self._of(self._derived.lowered(self.case, route))
+
+    def _of(self, case: Case) -> Self:
+        return type(self)(self.settings, self.scratch, replace(self.workload, details=asdict(case)))
+
+    @property
+    def _derived(self) -> Derived:
+        layout = Layout.of(self.workload.layout)
+        return Derived(self.case, layout, self.target, self.scratch, self.settings)
+
+    def _try(self, order: Order, kept: Path, began: float, spread: bool = False) -> Outcome:
         self.build(order.route, order.folder)
         build_s = perf_counter() - began
         timed = tensors.load(Path(self.case.timed))
         before = self.memory_in_use()
         with self.open(order.folder) as runner:
-            runner.infer(timed)
+            first = {name: array.copy() for name, array in runner.infer(timed).items()}
             memory = max(0, self.memory_in_use() - before)
             outputs = self._outputs(runner)
             if order.default is None:
@@ -116,7 +152,10 @@ class InProcess(Backend):
                 references = load_references(self.case, kept, otherwise=own)
             else:
                 references = load_references(self.case, kept)
-            accuracy = compare(zip(outputs, references, strict=True), self.settings.accuracy)
+            pairs = zip(outputs, references, strict=True)
+            accuracy = compare(pairs, self.settings.accuracy, spread)
+            again = (runner.infer(timed) for _ in range(_REPRODUCTIONS))
+            accuracy["reproducible"] = all(identical(first, outputs) for outputs in again)
             structure = runner.fingerprint()
             fingerprint = structure and digest(structure)
             timing = order.known_timing(fingerprint) if fingerprint else None

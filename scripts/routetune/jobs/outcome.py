@@ -57,6 +57,8 @@ class Outcome:
             "builds": sum(not entry.inherited for entry in tried),
             "inherited": sum(entry.inherited for entry in tried),
             "engine": self._engine_file(engine),
+            "mode": run.settings.mode,
+            "policy": str(run.policy_file) if judged and run.settings.mode != "baseline" else None,
             "search": run.settings.search,
             "objective": run.settings.objective,
             "statuses": Counter(trial.status for trial in self.trials.values()),

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from routetune.errors import ConfigError
 from routetune.files import digest
+from routetune.jobs.guide import guide_of
 from routetune.jobs.run import Run
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
@@ -37,14 +38,26 @@ class Rounds:
                 f"The default route breaks the constraint '{broken}'. Every route is compared "
                 "with it, so fix a knob in the expression, as in -knob=value, to make it hold."
             )
+        if settings.mode != "tuning":
+            return create_search("fast", Problem(Space([t for t in space.terms if t.fixed])))
+
+        def allowed(values: dict[str, str]) -> bool:
+            route = space.make(values)
+            ruled_out = route != space.baseline and run.policies.forbidden(route.as_dict())
+            return constraints(values) and not ruled_out
+
+        guide, operators = guide_of(run), run.workload.operators
+        if guide.ladders:
+            operators = [*(operators or ()), "QuantizeLinear"]
         problem = Problem(
             space,
             batch=slots * max(-(-_SMALLEST_BATCH // slots), run.workload.per_job),
             seed=settings.seed,
-            allowed=constraints if conditions else None,
+            allowed=allowed if conditions or settings.forbid else None,
             min_gain=settings.min_gain,
             repeats=False,  # the verdict times engines again, which needs no build
-            idle=idle_knobs((term.knob for term in space.terms), run.workload.operators),
+            idle=idle_knobs((term.knob for term in space.terms), operators),
+            guide=guide,
         )
         search = create_search(settings.search, problem)
         if not search.learns:
@@ -69,7 +82,7 @@ class Rounds:
         baseline = self._run.space.baseline
         return [
             Observation(t.route, t.time_ms, t.noise, t.fingerprint, t.drift)
-            if t.eligible or t.route == baseline
+            if t.eligible or t.screened or t.route == baseline
             else Observation(t.route, None)
             for entry in self.ledger.entries
             if (t := self.trials.get(entry.route))
@@ -78,6 +91,11 @@ class Rounds:
     def check_default(self) -> None:
         default = self.trials.get(self._run.space.baseline)
         if default is not None and default.status != "ok":
+            if self._run.settings.mode == "normal":
+                raise ConfigError(
+                    f"The policy fails the accuracy check on this model: {default.reason}. "
+                    "Tune the model anew, with mode: tuning."
+                )
             raise ConfigError(
                 f"The default route itself fails the accuracy check: {default.reason}. "
                 "Check the inputs and references, or set a threshold that it meets."

@@ -19,8 +19,10 @@ from routetune.measure.tolerance import Tolerance
 from routetune.report.results import RESULTS
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of
+from routetune.space.precision import Layout
 from routetune.space.space import Space
 from routetune.study.ledger import Ledger
+from routetune.study.policy import Policies
 from routetune.study.slots import Slot
 from routetune.study.store import Store
 from routetune.study.trials import Judge
@@ -64,10 +66,28 @@ class Run:
 
     @cached_property
     def tolerance(self) -> Tolerance:
-        return Tolerance(self.workload.algorithm, self.workload.threshold, self.probed["floors"])
+        workload, margin = self.workload, self.settings.accuracy.margin
+        return Tolerance(workload.algorithm, workload.threshold, self.probed["floors"], margin)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.workload.layout)
+
+    @cached_property
+    def policies(self) -> Policies:
+        return Policies(self.settings, self.knobs, self.layout)
+
+    @property
+    def policy_file(self) -> Path:
+        """The one that a tuning run writes, and that `mode: normal` reads unless told another."""
+        return Path(self.settings.policy or RESULTS / self.name / "policy.json").expanduser()
+
+    @property
+    def parts_folder(self) -> Path:
+        return RESULTS / self.name / "parts"
 
     def judge(self) -> Judge:
-        return Judge(self.store, self.settings, self.tolerance, self.space.baseline)
+        return Judge(self.store, self.settings, self.tolerance, self.space.baseline, self.policies)
 
     def ledger(self) -> Ledger:
         return Ledger.of(read_json_if_whole(self.folder / "ledger.json"))

@@ -1,6 +1,7 @@
 """How far outputs are from their references: trtexec's five metrics, and a relative distance."""
 
-from collections.abc import Iterable, Mapping
+import statistics
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,41 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 
 def compare(
-    pairs: Iterable[tuple[Mapping[str, Array], Mapping[str, Array]]], accuracy: Accuracy
+    pairs: Iterable[tuple[Mapping[str, Array], Mapping[str, Array]]],
+    accuracy: Accuracy,
+    spread: bool = False,
 ) -> Json:
     """Each output's worst losses over (outputs, references) pairs, and any fault beyond measure.
 
     All metrics are kept, so that another algorithm or threshold needs no new trial.
     """
-    worst: dict[str, dict[str, float]] = {}
+    seen: dict[str, list[dict[str, float]]] = {}
+
+    def each(statistic: Callable[[list[float]], object]) -> Json:
+        return {
+            name: {metric: statistic([row[metric] for row in rows]) for metric in rows[0]}
+            for name, rows in seen.items()
+        }
+
     for number, (outputs, references) in enumerate(pairs):
         for name, reference in references.items():
             if fault := _fault(outputs.get(name), reference):
-                return {"losses": worst, "fault": f"output '{name}' {fault} on sample {number}"}
-            before = worst.get(name, {})
-            worst[name] = {
-                metric: max(loss, before.get(metric, 0.0))
-                for metric, loss in losses(outputs[name], reference, accuracy).items()
-            }
-    return {"losses": worst, "fault": None}
+                return {"losses": each(max), "fault": f"output '{name}' {fault} on sample {number}"}
+            seen.setdefault(name, []).append(losses(outputs[name], reference, accuracy))
+    return {"losses": each(max), "fault": None} | ({"spread": each(_spread)} if spread else {})
+
+
+def _spread(values: list[float]) -> list[float]:
+    """The mean and the standard deviation."""
+    return [statistics.mean(values), statistics.stdev(values) if len(values) > 1 else 0.0]
+
+
+def identical(one: Mapping[str, Array], other: Mapping[str, Array]) -> bool:
+    """Bit for bit."""
+    return all(
+        array.shape == other[name].shape and array.tobytes() == other[name].tobytes()
+        for name, array in one.items()
+    )
 
 
 def _fault(actual: Array | None, reference: Array) -> str | None:

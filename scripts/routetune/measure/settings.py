@@ -32,6 +32,7 @@ class Timing:
 class Accuracy:
     algorithm: str = "l0"
     threshold: float | None = None
+    margin: float = 4  # standard deviations of the samples' losses, for lower precision
     atol: float = 1e-5
     rtol: float = 1e-5
     reference: str = "auto"

@@ -15,6 +15,13 @@ def floor_for(dtype: str) -> float:
     return _FLOORS.get(dtype, 0.1 if dtype.startswith("float") else 0.0)
 
 
+def only_if_ruined(accuracy: Json) -> Json:
+    """For a part's outputs, which the user's threshold does not speak of."""
+    far = (name for name, by in accuracy["losses"].items() if by["relative"] > _FARTHEST_DEFAULT)
+    fault = accuracy["fault"] or next((f"output '{name}' is far off" for name in far), None)
+    return accuracy | {"losses": {}, "fault": fault}
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """The user's threshold or, without one, twice the default route's distance."""
@@ -22,6 +29,7 @@ class Tolerance:
     algorithm: str
     threshold: float | None
     floors: Mapping[str, float] = field(default_factory=dict)  # by output
+    margin: float = 0
 
     @property
     def metric(self) -> str:
@@ -43,6 +51,13 @@ class Tolerance:
                 limit = max(yardstick, self.floors.get(name, 0))
             if loss > limit:
                 return f"output '{name}' has a {self.metric} loss of {loss:.3g}, over {limit:.3g}"
+            # A search pushes precision up to the limit, so other inputs need room to be worse.
+            mean, deviation = accuracy.get("spread", {}).get(name, {}).get(self.metric, (0, 0))
+            if (reach := mean + self.margin * deviation) > limit:
+                return (
+                    f"output '{name}' has a {self.metric} loss of {loss:.3g}, and other inputs "
+                    f"may reach {reach:.3g}, over {limit:.3g}"
+                )
         return None
 
     def _by_output(self, accuracy: Json) -> dict[str, float]:

@@ -1,6 +1,9 @@
 """A model with its shapes and samples, ready for any back end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from routetune.files import Json
 
 
 @dataclass(frozen=True)
@@ -20,3 +23,10 @@ class Case:
     @property
     def model(self) -> str:
         return self.model_files[0]
+
+    def within(self, folder: Path) -> "Case":
+        """With each path that is relative taken from a folder."""
+        lists = {"model_files": self.model_files, "samples": self.samples}
+        lists["references"] = self.references
+        moved: Json = {key: [str(folder / path) for path in paths] for key, paths in lists.items()}
+        return replace(self, timed=str(folder / self.timed), **moved)

@@ -41,6 +41,10 @@ def _port(value: onnx.ValueInfoProto) -> Port:
     return Port(value.name, dtype, dims if tensor.HasField("shape") else None)
 
 
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
+
+
 def dtype_name(element_type: int) -> str:
     if element_type == onnx.TensorProto.STRING:
         return "str"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import psutil
 
 from routetune.config import Settings
@@ -15,6 +16,7 @@ from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.generate import Generator
 from routetune.model.graph import Port, dtype_name, inputs_of, nodes_of, outputs_of, weights_of
+from routetune.model.parts.weights import anchor
 from routetune.model.shapes import Profile, check_names, resolve, written
 from routetune.model.source import read_model
 from routetune.model.tensors import Array, Tensors, dtype_named
@@ -22,7 +24,8 @@ from routetune.model.tensors import Array, Tensors, dtype_named
 _GENERATED_SAMPLES = 3
 
 
-def prepare_case(settings: Settings, folder: Path) -> Case:
+def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProto]:
+    """The model comes without its external weights, and anchored to them."""
     model, files = read_model(str(settings.model))
     ports, outputs = inputs_of(model), outputs_of(model)
     inline = _typed("values", settings.values, ports)
@@ -49,7 +52,7 @@ def prepare_case(settings: Settings, folder: Path) -> Case:
         return [str(path) for path in paths]
 
     contents = [[_digest(arrays) for arrays in group] for group in (samples, [timed], references)]
-    return Case(
+    case = Case(
         model_files=[str(path) for path in files],
         plugins=[_plugin(plugin) for plugin in settings.plugins],
         inputs={port.name: port.dtype for port in ports},
@@ -62,6 +65,7 @@ def prepare_case(settings: Settings, folder: Path) -> Case:
         weight_types=sorted({dtype_name(weight.data_type) for weight in weights_of(model)}),
         digest=digest([[file_digest(path) for path in files], profiles, contents]),
     )
+    return case, anchor(model, files[0].parent)
 
 
 def _real_sample(path: Path, ports: Sequence[Port], inline: Tensors) -> Tensors:

@@ -46,6 +46,14 @@ def _native(array: Array) -> bool:
     return array.dtype.kind != "V" and array.dtype.type.__module__ == "numpy"
 
 
+def save_user_file(path: Path, tensors: Tensors) -> None:
+    """As `numpy.savez` would, were it not for names that it takes for its own keywords."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in tensors.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array if _native(array) else array.view(f"V{array.itemsize}"))
+
+
 def load_user_file(path: Path) -> Tensors:
     """An .npz file, as `numpy.savez(path, NAME=array, ...)` writes it."""
     try:

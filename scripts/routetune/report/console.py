@@ -20,7 +20,9 @@ def describe(summary: Json) -> str:
 
 def _lines(study: Json) -> list[str]:
     lines = _verdict(study)
-    if study["fixed"]:
+    if study["fixed"] and study.get("mode") == "normal":
+        lines.append(f"  route     {spell(study['fixed'])}")
+    elif study["fixed"]:
         lines.append(f"  fixed     {spell(study['fixed'])}, in the default route and all others")
     if study["confirmation"]:
         lines += [f"  accuracy  {_accuracy(study['accuracy'])}", f"  engine    {study['engine']}"]
@@ -41,6 +43,10 @@ def _verdict(study: Json) -> list[str]:
     title, baseline = f"{study['name']} on {study['backend']}", f"{study['baseline_ms']:.4g} ms"
     if not study["confirmation"]:
         return [f"{title}: no verdict yet. The default route takes {baseline}."]
+    if study.get("mode") == "normal":
+        return [f"{title}: {study['policy']} is applied, and the engine takes {baseline}."]
+    if study.get("mode") == "baseline":
+        return [f"{title}: the default route takes {baseline}. No other was tried."]
     if study["verdict"] == "default":
         return [
             f"{title}: the default route is the best, at {baseline}. "

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from routetune.errors import ConfigError, nearest
-from routetune.search.base import Problem, Search
+from routetune.search.base import Guide, Problem, Search
 
 # Named, not imported: a trial's job must start without numpy and pandas.
 SEARCHES = {
@@ -18,6 +18,7 @@ SEARCHES = {
 def create_search(name: str, problem: Problem) -> Search:
     if name not in SEARCHES:
         raise ConfigError(f"Unknown search '{name}'. {nearest(str(name), SEARCHES)}")
-    module, attribute = SEARCHES[name]
+    guided = name == "auto" and problem.guide != Guide()
+    module, attribute = ("guided", "Guided") if guided else SEARCHES[name]
     search: Search = getattr(import_module(f"{__name__}.{module}"), attribute)(problem)
     return search

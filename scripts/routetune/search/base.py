@@ -1,7 +1,7 @@
 """What a search is: a pure, seeded function from the trials so far to the next routes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -35,6 +35,15 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Guide:
+    """What is known of a model beyond its knobs."""
+
+    ladders: Sequence[Sequence[Mapping[str, str]]] = ()  # each from the fastest to the safest
+    steered: frozenset[str] = frozenset()  # the knobs that are left to the ladders
+    part: int | None = None  # one that can stand in for the whole model
+
+
+@dataclass(frozen=True)
 class Problem:
     """All that a search knows before the first trial."""
 
@@ -45,6 +54,7 @@ class Problem:
     min_gain: float | None = None  # None: a gain counts where it is beyond the noise
     repeats: bool = True  # whether a route may be proposed again
     idle: frozenset[str] = frozenset()  # knobs for things that the model does not contain
+    guide: Guide = Guide()
 
     def allows(self, route: Route) -> bool:
         return self.allowed is None or self.allowed(self.space.values(route))

@@ -34,10 +34,13 @@ class Term:
         return tuple(value for value in self.values if value != self.baseline)
 
 
+def without_comments(expression: str) -> str:
+    return _COMMENT.sub("", expression.removeprefix("\ufeff"))
+
+
 def parse_terms(expression: str, knobs: Knobs) -> tuple[Term, ...]:
-    text = _COMMENT.sub("", expression.removeprefix("\ufeff"))
     terms: dict[str, Term] = {}
-    for token in _TOKEN.findall(text):
+    for token in _TOKEN.findall(without_comments(expression)):
         term = _term(token, knobs)
         if term.name in terms:
             raise ExpressionError(f"{term.name} is given twice. List its values once.")

@@ -30,6 +30,8 @@ class Knob:
     help: str = ""
     risk: Risk = "safe"
     integer: bool = True  # what an open knob takes
+    swept: bool = True  # whether it may be in the default expression
+    attributes: tuple[str, ...] = ()  # of any value but the default, beside "lossy"
 
     def checked(self, value: str) -> str:
         """The value in its one spelling. TensorRT ignores a bad value, so it must not get one."""
@@ -55,6 +57,8 @@ class Knob:
             "default_value": self.default,
             "help": self.help,
             "risk": self.risk,
+            "swept": self.swept,
+            "attributes": list(self.attributes),
         }
 
 
@@ -95,6 +99,8 @@ def _knob(entry: Json) -> Knob:
         help=text,
         risk=entry.get("risk") or _risk(text, default),
         integer="int" in form or listed[0].isdigit(),
+        swept=entry.get("swept", True),
+        attributes=tuple(entry.get("attributes", ())),
     )
 
 
@@ -108,8 +114,12 @@ def _risk(text: str, default: str) -> Risk:
 def default_expression(knobs: Knobs, lossy: bool) -> str:
     """Every knob that lists its values and is safe to sweep, with the lossy ones on request."""
     risks = ("safe", "lossy") if lossy else ("safe",)
+    return every_value(knob for knob in knobs.values() if knob.swept and knob.risk in risks)
+
+
+def every_value(knobs: Iterable[Knob]) -> str:
     return " ".join(
         f"{knob.name}=[{'|'.join(knob.values)}]"
-        for knob in knobs.values()
-        if knob.values is not None and len(knob.values) > 1 and knob.risk in risks
+        for knob in knobs
+        if knob.values is not None and len(knob.values) > 1
     )

@@ -2,9 +2,11 @@
 
 from routetune.errors import ConfigError, ExpressionError, MachineError, RouteError, nearest
 from routetune.files import Json, digest, write_json
+from routetune.jobs.expression import settle
 from routetune.jobs.run import Run
 from routetune.space.expression import parse_terms
-from routetune.space.knobs import default_expression, knobs_of, read_database
+from routetune.space.knobs import knobs_of, read_database
+from routetune.space.precision import KEEP
 from routetune.study.slots import Slot, device_slot
 
 # Raise it with any change to the package that makes new timings unlike the stored ones.
@@ -18,6 +20,7 @@ def main(run: Run) -> None:
             run.probed = _study(run, identity)
             setup = _set_up(run, slot)
             run.probed |= _space(run, identity, setup)
+            _check_measurable(run, setup)
             if setup["against_default"] and run.space.baseline.changes:
                 # Fixed knobs change the default route, and with it what every loss is taken from.
                 run.probed["study_id"] = digest([run.probed["study_id"], run.space.baseline.id])
@@ -25,6 +28,7 @@ def main(run: Run) -> None:
                 setup = _set_up(run, slot)
         except RouteError as error:
             raise MachineError(f"The back end does not start: {error}. See {run.log}.") from error
+        run.probed["survey"] = _survey(run, slot)
     for note in setup["notes"]:
         run.say(note)
     write_json(run.folder / "probe.json", run.probed | {"floors": setup["floors"]})
@@ -55,11 +59,9 @@ def _space(run: Run, identity: Json, setup: Json) -> Json:
     database = _database(run, identity)
     database = database | {"tuner_options": [*database["tuner_options"], *setup["knobs"]]}
     knobs, own = knobs_of(database), knobs_of(identity["knobs"])
-    expression = run.prepared["expression"]
-    if expression is None:
-        expression = default_expression(knobs, run.workload.lossy)
+    settled = settle(run, knobs)
     added = {entry["option"] for entry in setup["knobs"]}
-    for term in parse_terms(expression, knobs) if own else ():
+    for term in parse_terms(settled["expression"], knobs) if own else ():
         if term.name in added:
             continue
         if term.name not in own:
@@ -67,4 +69,32 @@ def _space(run: Run, identity: Json, setup: Json) -> Json:
             raise ExpressionError(f"knob_file has {term.name}, but the back end does not. {hint}")
         if own[term.name].default != term.knob.default:
             raise ConfigError(f"knob_file and the back end differ on the default of {term.name}.")
-    return {"knobs": database, "expression": expression, "constraints": setup["constraints"]}
+    return settled | {"knobs": database, "constraints": setup["constraints"]}
+
+
+def _check_measurable(run: Run, setup: Json) -> None:
+    if run.policies.need_repeats and not run.layout.parts:
+        raise ConfigError(f"The {run.settings.backend} back end does not measure reproducibility.")
+    fixed = run.space.baseline.as_dict()
+    applied = run.settings.mode == "normal" and "lossy" in run.policies.tree(fixed).attributes
+    if setup["against_default"] and (applied or {*run.layout.choices(fixed).values()} - {KEEP}):
+        raise ConfigError(
+            "The one route to build trades accuracy, and would be checked against its own outputs. "
+            "Give `references:`, or use accuracy.reference: auto if ONNX Runtime runs the model."
+        )
+
+
+def _survey(run: Run, slot: Slot) -> Json:
+    """What lower precision does at each operator, where a search will steer by it."""
+    settings = run.settings
+    if not run.probed["steered"] or settings.search != "auto" or settings.mode != "tuning":
+        return {}
+    if (stored := run.store.read("surveys", "precision")) is None:
+        try:
+            stored = {"operators": run.work(slot, {"action": "survey"})}
+        except RouteError as error:
+            run.say(f"precision is tried for the whole model only, since its parts fail: {error}")
+            return {}
+        run.store.write("surveys", "precision", stored)
+    operators: Json = stored["operators"]
+    return operators

@@ -10,6 +10,7 @@ from routetune.jobs.outcome import OUT_OF_TIME, Outcome
 from routetune.jobs.run import SEAL, Run
 from routetune.report.results import RESULTS
 from routetune.space.route import Route
+from routetune.study.policy import REPRODUCIBLE
 from routetune.study.store import holds, remove_folder
 
 
@@ -23,6 +24,8 @@ def main(run: Run, last_plan: str) -> None:
     plan = read_json(Path(last_plan))
     out_of_builds = "budget.builds ran out" if plan["cut_short"] else None
     unfinished = out_of_builds if outcome.complete else OUT_OF_TIME
+    if run.settings.mode == "tuning":
+        _write_policy(run, winner, verdict)
     outcome.publish(winner, best, verdict, plan["effects"], unfinished)
     prune_after_verdict(run, list(outcome.trials.values()), default, len(outcome.trials))
     for cached in filter(Path.is_dir, list(run.scratch.iterdir())):
@@ -44,10 +47,23 @@ def _export(run: Run, winner: Route, files: Json, best: Path) -> None:
     draft.rename(best)
 
 
+def _write_policy(run: Run, winner: Route, verdict: Json) -> None:
+    accuracy = (run.store.manifest(winner.id) or {})["accuracy"]
+    tuned = {
+        "environment": run.probed["environment"],
+        "speedup": verdict["baseline_ms"] / verdict["best_ms"],
+        "accuracy": {"metric": run.tolerance.metric, "loss": run.tolerance.loss(accuracy)},
+    }
+    document = run.policies.document(winner.as_dict(), accuracy.get(REPRODUCIBLE, False), tuned)
+    write_json(run.policy_file, document, indent=2)
+
+
 def _seal(run: Run) -> None:
     """Notes what the results rest on, so that the next run can tell if it has anything to do."""
     results = [path for path in (RESULTS / run.name).rglob("*") if "__pycache__" not in path.parts]
     stamps = {str(path): file_stamp(path) for path in results if path.is_file()}
+    index = run.parts_folder / "parts.json"  # parts that are made later may be edited too
+    stamps[str(index)] = file_stamp(index)
     # Snakemake touches a rule's outputs after it, so those go by their content.
     tables = [RESULTS / "summary.json", RESULTS / "trials.csv"]
     tables += [path for path in run.folder.glob("*.json") if path.name != "request.json"]

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from routetune.config import Settings
 from routetune.files import Json
 from routetune.measure.tolerance import Tolerance
+from routetune.space.precision import SCREEN
 from routetune.space.route import Route
+from routetune.study.policy import REPRODUCIBLE, Policies
 from routetune.study.store import Store
 
 
@@ -23,15 +25,25 @@ class Trial:
     record: Json = field(default_factory=dict)  # without the samples
 
     @property
+    def screened(self) -> bool:
+        """Whether it is of one part, and worked. It tells a search something, but cannot win."""
+        return self.status == "ok" and SCREEN in self.record["route"]
+
+    @property
     def fingerprint(self) -> str | None:
         return self.record.get("fingerprint")
 
 
 class Judge:
     def __init__(
-        self, store: Store, settings: Settings, tolerance: Tolerance, baseline: Route
+        self,
+        store: Store,
+        settings: Settings,
+        tolerance: Tolerance,
+        baseline: Route,
+        policies: Policies,
     ) -> None:
-        self._store, self._settings = store, settings
+        self._store, self._settings, self._policies = store, settings, policies
         self._tolerance, self._baseline = tolerance, baseline
         self._default = self._record(baseline.id)
 
@@ -45,10 +57,12 @@ class Judge:
             return Trial(route, record["status"], record["reason"], record=record)
         timing = record["timing"]
         time_ms = self._time(timing)
-        breach, over = self.breach(record["accuracy"]), self._over_limit(record)
+        breach, over = self.breach(record["accuracy"]), self._ruled_out(route, record)
         twin = "the same engine as an earlier route; their differences have no effect"
         if timing["route_id"] == self._baseline.id:
             twin = "no effect: the engine equals the default route's"
+        if part := record["route"].get(SCREEN):
+            over = f"tried on part {part} alone, and timed as if all the model changed alike"
         return Trial(
             route,
             status="inaccurate" if breach else "ok",
@@ -71,6 +85,8 @@ class Judge:
             return None
         if record["status"] == "measured":
             record["timing"].pop("samples_ms", None)
+            if self._policies.need_repeats and REPRODUCIBLE not in record["accuracy"]:
+                return None  # it was stored before that was measured
         elif route_id == self._baseline.id:
             return None  # the default's failure stops a run, and so is never taken from the store
         elif record.get("timeout_s", float("inf")) < self._settings.budget.seconds_per_build:
@@ -88,7 +104,7 @@ class Judge:
             ratio, timing = ratio * timing[key] / timing["default"][key], record["timing"]
         return float(ratio * timing[key])
 
-    def _over_limit(self, record: Json) -> str | None:
+    def _ruled_out(self, route: Route, record: Json) -> str | None:
         limits = self._settings.limits
         for key, limit, used in (
             ("engine_mb", limits.engine_mb, record["engine_bytes"]),
@@ -96,4 +112,4 @@ class Judge:
         ):
             if limit is not None and used / 1e6 > limit:
                 return f"it takes {used / 1e6:.4g} MB, over limits.{key} of {limit:g}"
-        return None
+        return self._policies.unmet(route.as_dict(), record["accuracy"].get(REPRODUCIBLE, False))

@@ -15,12 +15,19 @@ from routetune.backends.in_process import InProcess, Runner
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
-from routetune.files import token, write_json
+from routetune.files import digest, made_once, write_json
+from routetune.model.precision.target import Target
 from routetune.space.knobs import database
 
 
 class OnnxRuntime(InProcess):
     engine_file = "model.onnx"
+    target = Target(
+        kinds=("int8", "int8_smooth", "int8_rows", "int8_both"),
+        dynamic=("MatMul", "Attention", "LSTM"),
+        calibrated=("Conv",),
+        runtime_plugins=True,
+    )
 
     def identify(self) -> Identity:
         listed = knobs.all_knobs(self.settings.threads)
@@ -67,23 +74,16 @@ class OnnxRuntime(InProcess):
 
     def _quantized(self, kind: str) -> str:
         """Made once a run, since it takes longer than the rest of a build."""
-        folder = self.scratch / f"int8-{kind}"
-        if not folder.is_dir():
-            import onnx
-            from onnxruntime.quantization import quantize_dynamic
 
-            (draft := self.scratch / token()).mkdir()
-            quantize_dynamic(
-                onnx.load(self.case.model),  # given a path, it writes beside the user's model
-                draft / "model.onnx",
-                op_types_to_quantize=["Attention", "LSTM", "MatMul"],
-                per_channel=True,  # several times more accurate, at the same speed
-                reduce_range=kind == "7bit",
-                use_external_data_format=len(self.case.model_files) > 1,
-            )
-            with suppress(OSError):  # another job was quicker
-                draft.rename(folder)
-        return str(folder / "model.onnx")
+        def quantize(folder: Path) -> None:
+            from routetune.model.parts.weights import read, save
+            from routetune.model.precision.quantizers import dynamic
+
+            model = dynamic(read(Path(self.case.model)), self.scratch, seven_bits=kind == "7bit")
+            save(model, folder / "model.onnx", outside=len(self.case.model_files) > 1)
+
+        folder = self.scratch / f"int8-{digest([self.case.model, kind])}"
+        return str(made_once(folder, quantize) / "model.onnx")
 
 
 def _processor() -> str:

@@ -61,6 +61,8 @@ def all_knobs(threads: int) -> Iterator[Knob]:
         ("off", "on", "7bit"),
         "Dynamic int8 for matrix products. 7bit weights avoid overflow on x86 without VNNI.",
         "lossy",
+        swept=False,  # -precision covers it
+        attributes=("accuracy_depends_on_batch",),
     )
 
 

@@ -7,6 +7,7 @@ from routetune.backends.base import Identity
 from routetune.backends.gpu.device import Device, open_device
 from routetune.backends.in_process import InProcess, Runner
 from routetune.errors import MachineError
+from routetune.model.precision.target import Target
 
 
 class TensorRT(InProcess):
@@ -14,6 +15,11 @@ class TensorRT(InProcess):
 
     engine_file = "engine.plan"
     computes_in = "float16"  # TF32, which is on by default, has the same 10 bits of mantissa
+    target = Target(
+        kinds=("fp16", "bf16", "int8", "int8_smooth"),
+        calibrated=("MatMul", "Conv", "ConvTranspose"),
+        inputs_only=True,
+    )
 
     def environment(self) -> dict[str, str]:
         """All but the tuner's version, which takes a builder to read and follows TensorRT's."""

@@ -1,0 +1,80 @@
+"""A study's folder of parts. Users may edit it, so edits are used and never overwritten."""
+
+from functools import cached_property
+from pathlib import Path
+
+from routetune.errors import ConfigError
+from routetune.files import file_digest
+from routetune.jobs.run import Run
+from routetune.model import tensors
+from routetune.model.parts.folder import INDEX, edited, merge, read_index
+from routetune.model.parts.running import Cpu
+from routetune.model.prepare import prepare_case
+from routetune.model.source import read_model
+from routetune.model.tensors import Tensors
+from routetune.study.store import remove_folder
+
+_MOST_SAMPLES = 16
+
+
+class Parts:
+    def __init__(self, run: Run) -> None:
+        if run.settings.model is None:
+            raise ConfigError("Only an ONNX file, named by the model key, can be split or merged.")
+        self._run, self.folder = run, run.parts_folder
+        run.scratch.mkdir(exist_ok=True)
+        self.index = read_index(self.folder)
+        self.edited = edited(self.folder, self.index) if self.index else []
+        if self.edited and not self.current:
+            raise ConfigError(
+                f"{self.folder / self.edited[0]} is edited, but it is a part of another model than "
+                f"{run.settings.model} is now. Move {self.folder} away, or set another name."
+            )
+
+    @cached_property
+    def source(self) -> list[Path]:
+        return read_model(str(self._run.settings.model))[1]
+
+    @cached_property
+    def current(self) -> bool:
+        return bool(self.index and self.index["source"] == list(map(file_digest, self.source)))
+
+    @property
+    def files(self) -> list[Path]:
+        rows = self.index["parts"] if self.index else []
+        return [self.folder / name for row in rows for name in row["sha256"]]
+
+    @cached_property
+    def samples(self) -> list[Tensors]:
+        (folder := self._run.scratch / "parts").mkdir(exist_ok=True)
+        paths = prepare_case(self._run.settings, folder)[0].samples
+        return [tensors.load(Path(path)) for path in paths[:_MOST_SAMPLES]]
+
+    @cached_property
+    def cpu(self) -> Cpu:
+        settings = self._run.settings
+        plugins = settings.plugins if self._run.request["gpu"] == 0 else ()
+        return Cpu(
+            self._run.scratch, [str(Path(p).expanduser()) for p in plugins], settings.threads
+        )
+
+    def merge(self, path: Path) -> list[Path]:
+        assert self.index, "the rules split first"
+        return merge(self.folder, self.index, path)
+
+    def replace_with(self, draft: Path) -> None:
+        """Files that users have put beside the parts are carried over."""
+        rows = self.index["parts"] if self.index else []
+        ours = {self.folder / name for row in rows for name in row["samples"]}
+        ours |= {*self.files, self.folder / INDEX}
+        for path in filter(Path.is_file, self.folder.rglob("*")):
+            if path not in ours:
+                (copy := draft / path.relative_to(self.folder)).parent.mkdir(
+                    exist_ok=True, parents=True
+                )
+                if copy.exists():
+                    raise ConfigError(f"{path} is in the way of the new parts. Move it away.")
+                copy.hardlink_to(path)
+        self.folder.parent.mkdir(exist_ok=True)
+        remove_folder(self.folder)
+        draft.rename(self.folder)

@@ -1,0 +1,56 @@
+"""Keeps a study's variants for the length of a run. Finding one does not import onnx."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from routetune.config import Settings
+from routetune.files import Json, digest, made_once, read_json, write_json
+from routetune.model.case import Case
+from routetune.model.precision.target import Target
+from routetune.model.reference import write_references
+from routetune.space.precision import KEEP, Layout
+
+if TYPE_CHECKING:
+    from routetune.model.variants import Variants
+
+
+class Derived:
+    def __init__(
+        self, case: Case, layout: Layout, target: Target, scratch: Path, settings: Settings
+    ) -> None:
+        self._case, self.layout, self._target = case, layout, target
+        self._scratch, self._settings = scratch, settings
+
+    def lowered(self, case: Case, route: Mapping[str, str]) -> Case:
+        choices = self.layout.choices(route)
+        if set(choices.values()) <= {KEEP}:
+            return case
+        name = f"lowered-{digest([case.model, choices])}"
+        return self._once(name, lambda folder: self._variants.lowered(case, choices, folder))
+
+    def part(self, number: int) -> Case:
+        """Its references are stored beside it."""
+
+        def make(folder: Path) -> Case:
+            part = self._variants.part(number, folder)
+            write_references(part.within(folder), self._settings, folder)
+            return part
+
+        return self._once(f"part-{number}", make)
+
+    def survey(self) -> Json:
+        return self._variants.survey()
+
+    def _once(self, name: str, make: Callable[[Path], Case]) -> Case:
+        folder = self._scratch.absolute() / name
+        made_once(folder, lambda draft: write_json(draft / "case.json", asdict(make(draft))))
+        return Case(**read_json(folder / "case.json")).within(folder)
+
+    @property
+    def _variants(self) -> "Variants":
+        from routetune.model.variants import Variants
+
+        threads = self._settings.threads
+        return Variants(self._case, self.layout, self._target, self._scratch, threads)

@@ -1,0 +1,1 @@
+"""Splits a model into parts that run alone, and joins them again."""

@@ -1,0 +1,123 @@
+"""Chooses where to cut a model.
+
+A model is cut only where its trunk narrows to one tensor, so a residual block stays whole. The
+stretches between those places are then grouped, so that a run of them that repeats becomes one part
+for each repeat.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+
+from routetune.model.parts.flow import Flow, made_by
+from routetune.model.parts.signature import Signatures
+
+_LONGEST_REPEAT = 64  # stretches
+
+
+@dataclass(frozen=True)
+class Part:
+    nodes: list[int]  # places in the flow, without the constants
+    signature: str  # equal for parts of one structure
+
+
+def cut(flow: Flow) -> list[Part]:
+    signatures = Signatures(flow)
+    stretches = _stretches(flow, flow.trunk)
+    heavy = set(flow.heavy)
+    weights = [len(heavy.intersection(stretch)) for stretch in stretches]
+    starts = sorted({0, *_starts([signatures.of(stretch) for stretch in stretches], weights)})
+    owner = {
+        at: bisect_right(starts, number) - 1
+        for number, stretch in enumerate(stretches)
+        for at in stretch
+    }
+    _place_the_rest(flow, owner)
+    groups: dict[int, list[int]] = defaultdict(list)
+    for at in flow.working:
+        groups[owner[at]].append(at)
+    ordered = _without_untyped_cuts(flow, [groups[number] for number in sorted(groups)])
+    return [Part(nodes, signatures.of(nodes)) for nodes in ordered or [[]]]
+
+
+def _stretches(flow: Flow, trunk: Sequence[int]) -> list[list[int]]:
+    place = {at: number for number, at in enumerate(trunk)}
+    changes = [0] * (len(trunk) + 1)  # in the number of tensors that are still to be read
+    for at in trunk:
+        for name in made_by(flow.nodes[at]):
+            readers = [reader for reader in flow.readers[name] if reader in place]
+            if readers and not _broadcast(flow, readers):
+                changes[place[at]] += 1
+                changes[place[readers[-1]]] -= 1
+    live = list(accumulate(changes))
+    ends = [number + 1 for number in range(len(trunk)) if live[number] <= 1]
+    return [list(trunk[start:end]) for start, end in pairwise([0, *ends])]
+
+
+def _broadcast(flow: Flow, readers: Sequence[int]) -> bool:
+    """Whether layer after layer reads a tensor alike, as with an encoder's output."""
+    by_type = defaultdict(list)
+    for reader in readers:
+        by_type[flow.nodes[reader].op_type].append(bisect_left(flow.heavy, reader))
+    return any(len(seen) > 1 and seen[-1] - seen[0] > 2 * len(seen) for seen in by_type.values())
+
+
+def _starts(signatures: Sequence[str], weights: Sequence[int]) -> list[int]:
+    """The stretches that begin a part. `weights` counts the heavy nodes of each."""
+    starts, waiting = [], [(0, len(signatures))]
+    while waiting:
+        low, high = waiting.pop()
+        if repeat := _best_repeat(signatures[low:high], weights[low:high]):
+            first, period, times = repeat
+            starts += [low + first + period * number for number in range(times)]
+            waiting += [(low, low + first), (low + first + period * times, high)]
+        elif low < high:
+            # A light stretch, such as an activation, stays with the heavy one before it.
+            starts += [low, *(number for number in range(low, high) if weights[number])]
+    return starts
+
+
+def _best_repeat(signatures: Sequence[str], weights: Sequence[int]) -> tuple[int, int, int] | None:
+    """The start, period and count of the back-to-back repeat with the most heavy nodes."""
+    before = [0, *accumulate(weights)]
+    best, most = None, 0
+    for period in range(1, min(_LONGEST_REPEAT, len(signatures) // 2) + 1):
+        end = period
+        for alike, run in groupby(map(str.__eq__, signatures, signatures[period:])):
+            end += (length := len(list(run)))
+            times = length // period + 1
+            # Aligned to its end, a layer keeps its own normalization and not the one before it.
+            first = end - times * period
+            if alike and times > 1 and before[end] - before[first] > most:
+                best, most = (first, period, times), before[end] - before[first]
+    return best
+
+
+def _place_the_rest(flow: Flow, owner: dict[int, int]) -> None:
+    """A node off the trunk joins the one part that reads it, or else the earliest that it can."""
+    earliest: dict[int, int] = {}
+    for at in flow.working:
+        makers = (flow.maker.get(name) for name in flow.reads[at])
+        fed = (earliest[maker] for maker in makers if maker in earliest)
+        earliest[at] = owner[at] if at in owner else max(fed, default=0)
+    for at in reversed(flow.working):
+        if at not in owner:
+            parts = {owner[r] for name in made_by(flow.nodes[at]) for r in flow.readers[name]}
+            owner[at] = parts.pop() if len(parts) == 1 else earliest[at]
+
+
+def _without_untyped_cuts(flow: Flow, groups: Sequence[list[int]]) -> list[list[int]]:
+    """A part's inputs must be tensors of a known type."""
+    owner = {at: number for number, group in enumerate(groups) for at in group}
+    joined: list[list[int]] = []
+    reach = -1
+    for number, group in enumerate(groups):
+        if number > reach:
+            joined.append([])
+        joined[-1] += group
+        for name in (name for at in group for name in made_by(flow.nodes[at])):
+            if name not in flow.types:
+                reach = max([reach, *(owner[reader] for reader in flow.readers[name])])
+    return [sorted(group) for group in joined]

@@ -1,0 +1,52 @@
+"""Makes a model of some of another's nodes."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import onnx
+
+from routetune.model.parts.flow import Flow, frame_of, made_by
+
+
+def extract(flow: Flow, nodes: Collection[int], also: Iterable[str] = ()) -> onnx.ModelProto:
+    """Its outputs are all that is used elsewhere, and `also`. It has a copy of each constant."""
+    inside = set(nodes)
+    made = [name for at in sorted(inside) for name in made_by(flow.nodes[at])]
+    public = set(flow.outputs)
+    shared = [name for name in made if name in public or not inside.issuperset(flow.readers[name])]
+    outputs = list(dict.fromkeys([*shared, *also]))
+    reads = dict.fromkeys([*(name for at in sorted(inside) for name in flow.reads[at]), *outputs])
+    inputs = [n for n in reads if n not in flow.constants and flow.maker.get(n) not in inside]
+
+    constants = {name: None for name in reads if name in flow.constants}
+    waiting = list(constants)
+    while waiting:
+        if (at := flow.maker.get(waiting.pop())) is not None:
+            inside.add(at)
+            waiting += [name for name in flow.reads[at] if name not in constants]
+            constants |= dict.fromkeys(flow.reads[at])
+
+    model = frame_of(flow.model)
+    model.functions.extend(flow.model.functions)
+    graph = model.graph
+    del graph.input[:], graph.output[:]
+    graph.node.extend(flow.nodes[at] for at in sorted(inside))
+    graph.initializer.extend(flow.weights[name] for name in constants if name in flow.weights)
+    graph.sparse_initializer.extend(flow.sparse[name] for name in constants if name in flow.sparse)
+    graph.input.extend(port(flow, name) for name in inputs)
+    graph.output.extend(port(flow, name) for name in outputs)
+    # Nothing could infer again the types that the model states for a custom operator's outputs.
+    inner = set(made) - set(outputs)
+    stated = (value.name for value in flow.model.graph.value_info)
+    graph.value_info.extend(port(flow, name) for name in stated if name in inner)
+    return model
+
+
+def extract_parts(flow: Flow, groups: Sequence[Collection[int]]) -> list[onnx.ModelProto]:
+    """The last one also gives the outputs that no working node makes."""
+    working = {name for at in flow.working for name in made_by(flow.nodes[at])}
+    others = [name for name in flow.outputs if name not in working]
+    return [*(extract(flow, nodes) for nodes in groups[:-1]), extract(flow, groups[-1], others)]
+
+
+def port(flow: Flow, name: str) -> onnx.ValueInfoProto:
+    return onnx.ValueInfoProto(name=name, type=flow.types.get(name))

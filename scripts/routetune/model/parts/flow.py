@@ -1,0 +1,190 @@
+"""Which node of a model makes each tensor, and which nodes read it."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import onnx
+from onnx import NodeProto, TensorProto, helper
+
+from routetune.errors import ConfigError
+from routetune.model.graph import subgraphs_of
+
+HEAVY = ("MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "Attention")
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+SMALL = 64  # elements. Shape inference reads constants of up to this size.
+
+
+class Flow:
+    """Nodes go by their place in an order in which each follows those that feed it."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, graph = model, model.graph
+        self.outputs = [value.name for value in graph.output]
+        self.nodes = needed(in_order(graph.node), self.outputs)
+        self.reads = [reads_of(node) for node in self.nodes]
+        self.maker = {name: at for at, node in enumerate(self.nodes) for name in made_by(node)}
+        self.readers: dict[str, list[int]] = defaultdict(list)
+        self.weights = {tensor.name: tensor for tensor in graph.initializer}
+        self.sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        self.constants = {*self.weights, *self.sparse}  # with all that is computed from them alone
+        self.working: list[int] = []  # the nodes that are not constant
+        for at, node in enumerate(self.nodes):
+            for name in self.reads[at]:
+                self.readers[name].append(at)
+            if self.constants.issuperset(self.reads[at]) and _repeats_itself(node):
+                self.constants.update(made_by(node))
+            else:
+                self.working.append(at)
+
+    @cached_property
+    def types(self) -> dict[str, onnx.TypeProto]:
+        """Of the tensors whose type is known. It is inferred without the large weights."""
+        model, graph = self.model, self.model.graph
+        small = [t for t in graph.initializer if math.prod(t.dims) <= SMALL and not t.external_data]
+        weights = [
+            helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
+            for name, tensor in self.weights.items()
+        ]
+        inputs = [*(value for value in graph.input if value.name not in self.weights), *weights]
+        bare = frame_of(model)
+        bare.graph.CopyFrom(
+            helper.make_graph(
+                self.nodes, "bare", inputs, graph.output, small, None, graph.value_info
+            )
+        )
+        bare.functions.extend(model.functions)
+        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            bare = onnx.shape_inference.infer_shapes(bare)
+        values = [*bare.graph.value_info, *bare.graph.output, *inputs]
+        return {value.name: value.type for value in values if value.type.tensor_type.elem_type}
+
+    def in_order(self) -> onnx.ModelProto:
+        """A copy of the model with the nodes at their places, and with only what it uses."""
+        model, graph = frame_of(self.model), self.model.graph
+        used = {*self.outputs, *(name for reads in self.reads for name in reads)}
+        model.functions.extend(self.model.functions)
+        model.graph.node.extend(self.nodes)
+        model.graph.initializer.extend(t for name, t in self.weights.items() if name in used)
+        model.graph.sparse_initializer.extend(graph.sparse_initializer)
+        model.graph.value_info.extend(v for v in graph.value_info if v.name in self.maker)
+        return model
+
+    def element_type(self, name: str) -> int:
+        return self.types[name].tensor_type.elem_type if name in self.types else 0
+
+    def dims(self, name: str) -> list[int]:
+        """A dimension that is not known is 0."""
+        known = self.types.get(name, onnx.TypeProto())
+        return [dim.dim_value for dim in known.tensor_type.shape.dim]
+
+    @cached_property
+    def heavy(self) -> list[int]:
+        """The nodes that multiply a tensor by a table of weights."""
+        return [
+            at
+            for at in self.working
+            if (node := self.nodes[at]).op_type in HEAVY
+            and len(node.input) > 1
+            and node.input[1] in self.constants
+            and node.output[0]
+            and len(self.dims(node.input[1])) > 1
+        ]
+
+    @cached_property
+    def trunk(self) -> list[int]:
+        """The nodes that work on what the weights have acted on. Masks and shapes are not."""
+        heavy, carried, trunk = set(self.heavy), set[str](), []
+        for at in self.working:
+            node = self.nodes[at]
+            table = node.op_type == "Gather" and node.input[0] in self.constants
+            starts = at in heavy or (table and len(self.dims(node.input[0])) > 1)
+            follows = carried.intersection(self.reads[at]) and node.op_type not in ("Shape", "Size")
+            if starts or follows or any(subgraphs_of(node)):
+                carried.update(made_by(node))
+                trunk.append(at)
+        return trunk
+
+    @cached_property
+    def lowerable(self) -> list[int]:
+        """The heavy nodes that compute in float32."""
+        return [
+            at
+            for at in self.heavy
+            if self.element_type(self.nodes[at].input[1]) == TensorProto.FLOAT
+            and {self.nodes[at].input[0], self.nodes[at].output[0]} <= self.types.keys()
+        ]
+
+
+def frame_of(model: onnx.ModelProto) -> onnx.ModelProto:
+    """All that a model says of itself, with its inputs and outputs, but nothing between them."""
+    fields = {f.name: v for f, v in model.ListFields() if f.name not in ("graph", "functions")}
+    frame = onnx.ModelProto(**fields)
+    frame.ir_version = max(model.ir_version, 4)  # before that, weights had to be inputs too
+    weights = {tensor.name for tensor in model.graph.initializer}
+    frame.graph.name = model.graph.name or "model"
+    frame.graph.input.extend(value for value in model.graph.input if value.name not in weights)
+    frame.graph.output.extend(model.graph.output)
+    return frame
+
+
+def made_by(node: NodeProto) -> list[str]:
+    return [name for name in node.output if name]
+
+
+def reads_of(node: NodeProto) -> list[str]:
+    """Its inputs, and what the bodies of an If or a Loop take from outside."""
+    names = list(node.input)
+    for body in subgraphs_of(node):
+        own = defined_in(body)
+        used = [name for inner in body.node for name in reads_of(inner)]
+        names += [name for name in (*used, *(out.name for out in body.output)) if name not in own]
+    return [name for name in dict.fromkeys(names) if name]
+
+
+def defined_in(graph: onnx.GraphProto) -> set[str]:
+    return {
+        *(value.name for value in graph.input),
+        *(tensor.name for tensor in graph.initializer),
+        *(tensor.values.name for tensor in graph.sparse_initializer),
+        *(name for node in graph.node for name in made_by(node)),
+    }
+
+
+def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """As they are listed, unless one comes before a node that feeds it."""
+    maker = {name: at for at, node in enumerate(nodes) for name in made_by(node)}
+    waiting = [{maker[name] for name in reads_of(node) if name in maker} for node in nodes]
+    followers: dict[int, list[int]] = defaultdict(list)
+    for at, makers in enumerate(waiting):
+        for earlier in makers:
+            followers[earlier].append(at)
+    ready, ordered = [at for at, makers in enumerate(waiting) if not makers], []
+    while ready:
+        ordered.append(nodes[at := heapq.heappop(ready)])
+        for later in followers[at]:
+            waiting[later].remove(at)
+            if not waiting[later]:
+                heapq.heappush(ready, later)
+    if len(ordered) < len(nodes):
+        stuck = next(node for node, makers in zip(nodes, waiting, strict=True) if makers)
+        raise ConfigError(f"The model has a cycle, which '{made_by(stuck)[0]}' depends on.")
+    return ordered
+
+
+def needed(ordered: Sequence[NodeProto], outputs: Iterable[str]) -> list[NodeProto]:
+    wanted, kept = set(outputs), []
+    for node in reversed(ordered):
+        if wanted.intersection(made_by(node)):
+            wanted.update(reads_of(node))
+            kept.append(node)
+    return kept[::-1]
+
+
+def _repeats_itself(node: NodeProto) -> bool:
+    """Whether each part may compute it for itself and get the same."""
+    plain = node.domain in ("", "ai.onnx") and not any(subgraphs_of(node))
+    return plain and not node.op_type.startswith(_RANDOM)

@@ -1,0 +1,183 @@
+"""Gives nodes the precision that a route chose for them.
+
+The nodes of one kind are taken out as a model of their own, converted whole, and joined to the rest
+again. So a converter never sees a node that it should leave alone.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from routetune.errors import RouteError
+from routetune.model.graph import opset_of
+from routetune.model.parts.cuts import cut
+from routetune.model.parts.extract import extract
+from routetune.model.parts.flow import Flow, frame_of, made_by
+from routetune.model.parts.join import join
+from routetune.model.parts.running import Cpu
+from routetune.model.parts.weights import read_in
+from routetune.model.precision import quantizers
+from routetune.model.precision.evening import Evening
+from routetune.model.precision.halves import can_halve, halved
+from routetune.model.precision.layout import is_product
+from routetune.model.precision.target import Target
+from routetune.model.tensors import Array, Tensors
+from routetune.space.precision import HALVES, KEEP, KINDS, Layout
+
+T = TypeVar("T")
+_MOST_CALIBRATION = 64
+# Between two int8 convolutions these stay in int8, which saves converting back and forth.
+_FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
+
+
+def calibration_share(samples: Sequence[T]) -> Sequence[T]:
+    """Every other one, if there are four, so that the check sees some that set no range."""
+    return (samples[::2] if len(samples) >= 4 else samples)[:_MOST_CALIBRATION]
+
+
+def kinds_by_tensor(flow: Flow, layout: Layout, choices: Mapping[str, str]) -> dict[str, str]:
+    """What `Layout.choices` comes to for each node, which goes by its first output."""
+    kinds: dict[str, str] = {}
+    for part, listed in zip(cut(flow), layout.parts, strict=True):
+        light = choices.get(listed.knob, KEEP)
+        kinds |= {made_by(flow.nodes[at])[0]: light for at in part.nodes}
+        kinds |= {operator.tensor: choices[operator.knob] for operator in listed.operators}
+    return kinds
+
+
+class Lowering:
+    """`samples` gives the model's inputs for calibration anew at each call."""
+
+    def __init__(self, target: Target, cpu: Cpu, samples: Callable[[], Iterable[Tensors]]) -> None:
+        self._target, self._cpu, self._samples = target, cpu, samples
+
+    def apply(self, model: onnx.ModelProto, kinds: Mapping[str, str]) -> onnx.ModelProto:
+        """The model is anchored, and `kinds` is as `kinds_by_tensor` gives it."""
+        flow = Flow(self._recent_enough(model, kinds))
+        if pieces := self._quantized(flow, kinds):
+            flow = Flow(_replaced(flow, pieces))
+        pieces = []
+        for half in HALVES:
+            if nodes := _half_nodes(flow, kinds, half):
+                pieces.append(
+                    (nodes, halved(extract(flow, nodes), KINDS[half].dtype, _masks(flow)))
+                )
+        return _replaced(flow, pieces) if pieces else flow.model
+
+    def _recent_enough(self, model: onnx.ModelProto, kinds: Mapping[str, str]) -> onnx.ModelProto:
+        # Q/DQ has a scale for each channel from 13 on, and Conv has BF16 from 22 on.
+        least = 11
+        for node in model.graph.node:
+            kind = kinds.get(node.output[0], KEEP)
+            if kind == "bf16":
+                least = 22
+            elif KINDS[kind].dtype == "int8" and self._is_calibrated(node):
+                least = max(least, 13)
+        if opset_of(model) >= least:
+            return model
+        try:
+            converted = onnx.version_converter.convert_version(Flow(model).in_order(), least)
+        except (RuntimeError, onnx.version_converter.ConvertError) as error:
+            raise RouteError(f"This precision needs the model at opset {least}: {error}") from error
+        needs = onnx.helper.find_min_ir_version_for(converted.opset_import, ignore_unknown=True)
+        converted.ir_version = max(model.ir_version, needs)
+        return converted
+
+    def _is_calibrated(self, node: onnx.NodeProto) -> bool:
+        return {"Gemm": "MatMul"}.get(node.op_type, node.op_type) in self._target.calibrated
+
+    def _quantized(self, flow: Flow, kinds: Mapping[str, str]) -> list["_Piece"]:
+        groups: dict[tuple[bool, bool], list[int]] = {}
+        for at in flow.lowerable:
+            if KINDS[kinds.get((node := flow.nodes[at]).output[0], KEEP)].dtype == "int8":
+                groups.setdefault((is_product(flow, node), self._is_calibrated(node)), []).append(
+                    at
+                )
+        pieces = []
+        for (products, calibrated), nodes in groups.items():
+            if calibrated and not products:
+                nodes = _with_followers(flow, nodes, () if self._target.inputs_only else _FOLLOWERS)
+            piece = self._evened(flow, nodes, kinds) if products else extract(flow, nodes)
+            if calibrated:
+                inputs = self._values(flow, [value.name for value in piece.graph.input])
+                piece = quantizers.calibrated(piece, self._cpu, inputs, self._target.inputs_only)
+            else:
+                piece = quantizers.dynamic(piece, self._cpu.folder, quantizers.products_overflow())
+            pieces.append((nodes, piece))
+        return pieces
+
+    def _evened(self, flow: Flow, nodes: list[int], kinds: Mapping[str, str]) -> onnx.ModelProto:
+        products = [flow.nodes[at] for at in nodes]
+        chosen = {node.output[0]: KINDS[kinds[node.output[0]]] for node in products}
+        smoothed = {node.input[0] for node in products if chosen[node.output[0]].smooth}
+        peaks: dict[str, Array] = {}
+        for values in self._values(flow, smoothed) if smoothed else ():
+            for name, array in values.items():
+                peak = np.abs(array).reshape(-1, array.shape[-1]).max(axis=0, initial=0)
+                peaks[name] = np.maximum(peaks.get(name, peak), peak)
+        piece = extract(flow, nodes)
+        names = {node.input[1] for node in products}
+        stored = (tensor for tensor in piece.graph.initializer if tensor.name in names)
+        weights = {tensor.name: numpy_helper.to_array(read_in(tensor)) for tensor in stored}
+        if computed := names - weights.keys():
+            weights |= next(self._cpu.run(extract(flow, [], also=computed), [{}]))
+        return Flow(Evening(piece, weights).apply(chosen, peaks)).in_order()
+
+    def _values(self, flow: Flow, names: Collection[str]) -> Iterator[Tensors]:
+        """Tensors from within the float model, for one sample at a time."""
+        probe = extract(flow, flow.working, also=[name for name in names if name in flow.maker])
+        made = self._cpu.run(probe, self._samples())
+        for sample, values in zip(self._samples(), made, strict=True):
+            yield {name: (sample | values)[name] for name in names}
+
+
+_Piece = tuple[list[int], onnx.ModelProto]  # some nodes, and the model that takes their place
+
+
+def _replaced(flow: Flow, pieces: Sequence[_Piece]) -> onnx.ModelProto:
+    gone = {at for nodes, _ in pieces for at in nodes}
+    constant = [name for name in flow.outputs if name in flow.constants]
+    rest = extract(flow, [at for at in flow.working if at not in gone], also=constant)
+    models = {f"piece {number}": model for number, (_, model) in enumerate(pieces)}
+    return join(frame_of(flow.model), {"the rest": rest} | models)
+
+
+def _with_followers(flow: Flow, convolutions: list[int], followers: Sequence[str]) -> list[int]:
+    nodes = set(convolutions)
+    for at in flow.working:
+        node, names = flow.nodes[at], [n for n in flow.reads[at] if n not in flow.constants]
+        last = max((flow.maker.get(name, -1) for name in names), default=-1)
+        if last not in nodes or len(made_by(node)) > 1:
+            continue
+        folds = node.op_type == "BatchNormalization" and flow.nodes[last].op_type == "Conv"
+        floats = all(flow.element_type(n) == TensorProto.FLOAT for n in (*names, node.output[0]))
+        if floats and (folds or node.op_type in followers):
+            nodes.add(at)
+    return sorted(nodes)
+
+
+def _half_nodes(flow: Flow, kinds: Mapping[str, str], half: str) -> list[int]:
+    """Masks and shapes stay as they are. A node that has no kind yet takes its first input's."""
+    known, nodes = dict(kinds), []
+    for at in flow.trunk:
+        node = flow.nodes[at]
+        inherited = KEEP if node.op_type.endswith("Linear") else known.get(flow.reads[at][0], KEEP)
+        kind = known.setdefault(made_by(node)[0], inherited)
+        if kind == half and can_halve(flow, at, KINDS[half].dtype):
+            nodes.append(at)
+    return nodes
+
+
+def _masks(flow: Flow) -> set[str]:
+    """Floats that are not on the trunk, and are added to it."""
+    trunk = set(flow.trunk)
+    return {
+        name
+        for at in trunk
+        if flow.nodes[at].op_type in ("Add", "Where")
+        for name in flow.reads[at]
+        if flow.maker.get(name) not in trunk and flow.element_type(name) == TensorProto.FLOAT
+    }

@@ -1,0 +1,104 @@
+"""`auto` where more is known of a model: it settles precision first, and screens on a part."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from routetune.search.auto import Auto
+from routetune.search.base import Effect, History, Observation, Search
+from routetune.space.expression import Term
+from routetune.space.knobs import Knob
+from routetune.space.precision import SCREEN
+from routetune.space.route import Route
+from routetune.space.space import Space
+
+_CONFIRMATIONS = 3  # builds of the whole model that are kept back from screening
+_WORTH_SCREENING = 12  # changes to try, and builds to try them with
+_PROMISING = 0.98  # the estimated ratio of time at which a single change is confirmed
+
+
+class Guided(Search):
+    """Each stage is a function of the history, and the first that has routes proposes them."""
+
+    learns = True
+
+    def propose(self, history: History, remaining: int | None) -> list[Route]:
+        if rungs := self._climb(history):
+            return rungs[:remaining]
+        whole = self._around(self._base(history))
+        part = self._on_part(whole, history, remaining)
+        if part is None:
+            return whole.propose(_within(whole, history), remaining)
+        left = None if remaining is None else remaining - _CONFIRMATIONS
+        if (left is None or left > 0) and (tests := part.propose(_within(part, history), left)):
+            return tests
+        return self._confirm(whole, part, history)[:remaining]
+
+    def best(self, history: History) -> Route:
+        whole = self._around(self._base(history))
+        return whole.best(_within(whole, history))
+
+    def effects(self, history: History) -> list[Effect]:
+        whole = self._around(self._base(history))
+        stage = self._on_part(whole, history, remaining=0) or whole
+        return stage.effects(_within(stage, history))
+
+    def _ladders(self) -> list[list[Route]]:
+        routes = ([self.space.make(rung) for rung in rungs] for rungs in self.problem.guide.ladders)
+        return [list(filter(self.problem.allows, ladder)) for ladder in routes]
+
+    def _climb(self, history: History) -> list[Route]:
+        """Narrows each ladder down to its first rung that passes."""
+        passed = {seen.route: seen.time_ms is not None for seen in history}
+        ladders, routes = self._ladders(), []
+        for ladder in ladders:
+            high = next((at for at, rung in enumerate(ladder) if passed.get(rung)), len(ladder))
+            low = max((at + 1 for at in range(high) if ladder[at] in passed), default=0)
+            ways = max(1, self.problem.batch // (2 * len(ladders))) + 1
+            places = [low + (high - low) * way // ways for way in range(1, ways)]
+            if low == 0:  # the fastest rung, which often settles it
+                places = [0, *places[1:]] if high == len(ladder) else [0, *places]
+            routes += [ladder[at] for at in places if at < high]
+        return list(dict.fromkeys(routes))
+
+    def _base(self, history: History) -> Route:
+        candidates = {self.space.baseline}.union(*self._ladders())
+        times = {s.route: s.time_ms for s in history if s.time_ms and s.route in candidates}
+        return min(times, key=times.__getitem__, default=self.space.baseline)
+
+    def _around(self, base: Route) -> Auto:
+        """A search of the knobs that no ladder sets, with the others fixed as in `base`."""
+        steered, values = self.problem.guide.steered, base.as_dict()
+        terms = [
+            Term(term.knob, (values[term.name],), fixed=True) if term.name in steered else term
+            for term in self.space.terms
+            if term.name not in steered or term.name in values
+        ]
+        return Auto(replace(self.problem, space=Space(terms)))
+
+    def _on_part(self, whole: Auto, history: History, remaining: int | None) -> Auto | None:
+        """None where screening would not pay, or the part alone does not work."""
+        number = self.problem.guide.part
+        if number is None or whole.space.count("fast") <= _WORTH_SCREENING:
+            return None
+        term = Term(Knob(SCREEN, "none", None), (str(number),), fixed=True)
+        part = Auto(replace(self.problem, space=Space([*whole.space.terms, term])))
+        first = next((seen for seen in history if seen.route == part.space.baseline), None)
+        if first is None:
+            return part if remaining is None or remaining >= _WORTH_SCREENING else None
+        return None if first.time_ms is None else part
+
+    def _confirm(self, whole: Auto, part: Auto, history: History) -> list[Route]:
+        screened, tried = _within(part, history), {seen.route: seen for seen in history}
+        best = part.space.changes(part.best(screened))
+        promising = [e for e in part.effects(screened) if e.ratio < _PROMISING]
+        survivors: list[Mapping[str, str]] = [best, *({e.knob: e.value} for e in promising[:2])]
+        together = tried.get(whole.space.make(best))
+        if together and together.time_ms is None:
+            # One change may spoil the whole model, or its accuracy, and not the part.
+            survivors += [{k: v for k, v in best.items() if k != left_out} for left_out in best]
+        routes = dict.fromkeys(map(whole.space.make, survivors))
+        return [route for route in routes if route not in tried and whole.problem.allows(route)]
+
+
+def _within(stage: Search, history: History) -> list[Observation]:
+    return [seen for seen in history if stage.space.contains(seen.route)]

@@ -1,0 +1,38 @@
+"""Joins the parts into one model, and says how far its outputs are from the original's."""
+
+from pathlib import Path
+
+from routetune.errors import RouteError
+from routetune.files import token
+from routetune.jobs.parts import Parts
+from routetune.jobs.run import Run
+from routetune.measure.losses import compare
+from routetune.measure.tolerance import Tolerance
+
+
+def main(run: Run) -> None:
+    parts, draft = Parts(run), run.scratch / token()
+    parts.merge(draft / "model.onnx")
+    (folder := parts.folder.with_name("merged")).mkdir(exist_ok=True)
+    (folder / "model.weights").unlink(missing_ok=True)
+    for path in draft.iterdir():
+        path.replace(folder / path.name)
+    run.say(f"{folder / 'model.onnx'} is the parts as one model. {_check(run, parts, folder)}")
+
+
+def _check(run: Run, parts: Parts, folder: Path) -> str:
+    try:
+        # One after the other, since two sessions of a large model may not fit in memory.
+        merged, original = (
+            list(map(parts.cpu.open_file(path), parts.samples))
+            for path in (folder / "model.onnx", parts.source[0])
+        )
+    except RouteError as error:
+        return f"It was not checked. {error}"
+    accuracy = compare(zip(merged, original, strict=True), run.settings.accuracy)
+    if accuracy["fault"]:
+        return f"Beside the original, its {accuracy['fault']}."
+    distance = Tolerance("relative", None).loss(accuracy)
+    if not distance:
+        return "Its outputs equal the original's."
+    return f"Its outputs differ from the original's by a relative distance of {distance:.3g}."

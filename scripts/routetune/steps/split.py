@@ -1,0 +1,29 @@
+"""Writes the model's parts, each with the inputs that the samples give it."""
+
+from pathlib import Path
+
+from routetune.errors import ConfigError
+from routetune.files import token, write_text
+from routetune.jobs.parts import Parts
+from routetune.jobs.run import Run
+from routetune.model.parts.folder import split
+
+
+def main(run: Run, done: str) -> None:
+    parts = Parts(run)
+    index = parts.index
+    if index is None or not parts.current:
+        if index is None and parts.folder.exists():
+            raise ConfigError(f"{parts.folder} has no index, so it is not replaced. Move it away.")
+        draft = run.scratch / token()
+        index = split(parts.source, parts.samples, parts.cpu, draft)
+        parts.replace_with(draft)
+    if index["fault"]:
+        run.say(index["fault"])
+    tunable = [row for row in index["parts"] if row["tunable"]]
+    kept = f" Your edits to {', '.join(parts.edited)} are kept." if parts.edited else ""
+    run.say(
+        f"{parts.folder} has {len(index['parts'])} parts. {len(tunable)} are tunable, with "
+        f"{len({row['same_as'] for row in tunable})} structure(s) among them.{kept}"
+    )
+    write_text(Path(done), "")
