@@ -1,13 +1,16 @@
 """The real models that the workflow is timed on, as configs."""
 
+from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from matplotlib import cbook, image
-from onnx import helper
-from safetensors.numpy import load_file
+from sklearn.datasets import load_sample_images
+from tokenizers import Tokenizer
 
+from benchmarks import networks
 from tests import models
 from tests.project import ROOT
 
@@ -20,44 +23,48 @@ def minilm(_folder: Path) -> dict:
     return {"model": MINILM, "inputs": inputs, "accuracy": ACCURACY}
 
 
-def resnet18(folder: Path) -> dict:
-    """timm's trained weights, on crops of the photograph that comes with matplotlib."""
-    photo = image.imread(cbook.get_sample_data("grace_hopper.jpg")) / 255
-    photo = ((photo - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
-    inputs = [str(folder / f"crop{number}.npz") for number in range(4)]
-    for number, path in enumerate(inputs):
-        corner = slice(80 * number, 80 * number + 224)
-        np.savez(path, x=photo[None, :, corner, corner].astype(np.float32))
-    model = models.save(_resnet18(), folder / "resnet18.onnx")
+def distilbert(folder: Path) -> dict:
+    """It has MiniLM's vocabulary, and so takes the same sentences."""
+    inputs = save_samples(
+        folder, (without_types(dict(np.load(p))) for p in minilm(folder)["inputs"])
+    )
+    model = models.save(networks.distilbert(), folder / "distilbert.onnx")
     return {"model": model, "inputs": inputs, "accuracy": ACCURACY}
 
 
-def _resnet18():
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    nodes = []
+def resnet18(folder: Path) -> dict:
+    inputs = save_samples(folder, crops(8, seed=0))
+    model = models.save(networks.resnet18(), folder / "resnet18.onnx")
+    return {"model": model, "inputs": inputs, "accuracy": ACCURACY}
 
-    def add(operator, *inputs, output=None, **attributes):
-        output = output or f"t{len(nodes)}"
-        nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
 
-    def convolve(x, conv, norm, stride):
-        pad = weights[f"{conv}.weight"].shape[-1] // 2
-        x = add("Conv", x, f"{conv}.weight", strides=[stride] * 2, pads=[pad] * 4)
-        parts = ("weight", "bias", "running_mean", "running_var")
-        return add("BatchNormalization", x, *(f"{norm}.{part}" for part in parts))
+def crops(count: int, seed: int) -> Iterator[dict]:
+    """From the three photographs that come with matplotlib and scikit-learn."""
+    photos = [image.imread(cbook.get_sample_data("grace_hopper.jpg")), *load_sample_images().images]
+    rng = np.random.default_rng(seed)
+    for photo in islice(cycle(photos), count):
+        top, left = (rng.integers(size - 224) for size in photo.shape[:2])
+        crop = photo[top : top + 224, left : left + 224] / 255
+        crop = (crop - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        yield {"x": crop.transpose(2, 0, 1)[None].astype(np.float32)}
 
-    x = add("Relu", convolve("x", "conv1", "bn1", 2))
-    x = add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in (f"layer{stage}.{place}" for stage in range(1, 5) for place in range(2)):
-        narrows = f"{block}.downsample.0.weight" in weights
-        y = add("Relu", convolve(x, f"{block}.conv1", f"{block}.bn1", 2 if narrows else 1))
-        y = convolve(y, f"{block}.conv2", f"{block}.bn2", 1)
-        if narrows:
-            x = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
-        x = add("Relu", add("Add", x, y))
-    x = add("Flatten", add("GlobalAveragePool", x))
-    add("Gemm", x, "fc.weight", "fc.bias", output="y", transB=1)
-    used = {name: array for name, array in weights.items() if "num_batches" not in name}
-    ports = [("x", models.FLOAT, [1, 3, 224, 224])], [("y", models.FLOAT, [1, 1000])]
-    return models.make(nodes, *ports, used)
+
+def unseen_sentences() -> Iterator[dict]:
+    tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    tokenizer.enable_truncation(64)
+    tokenizer.enable_padding(length=64)
+    for sentence in Path(__file__).with_name("unseen_sentences.txt").read_text().splitlines():
+        ids = np.array([tokenizer.encode(sentence).ids])
+        yield {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+
+
+def without_types(sample: dict) -> dict:
+    return {name: array for name, array in sample.items() if name != "token_type_ids"}
+
+
+def save_samples(folder: Path, samples: Iterable[dict]) -> list[str]:
+    paths = []
+    for number, sample in enumerate(samples):
+        paths.append(str(folder / f"sample{number}.npz"))
+        np.savez(paths[-1], **sample)
+    return paths

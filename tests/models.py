@@ -20,7 +20,10 @@ def make(nodes, inputs, outputs, weights=None, opset=17):
 
 
 def save(model, path, external=False):
-    onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=0)
+    """ONNX Runtime cannot read a shape from an external file, so the smallest tensors stay in."""
+    onnx.save(
+        model, path, save_as_external_data=external, location="weights.bin", size_threshold=64
+    )
     return str(path)
 
 

@@ -54,9 +54,11 @@ def test_int8_is_tried_only_with_a_threshold_and_real_inputs_and_is_judged_again
     cosine = {"algorithm": "cos", "threshold": "1e-2"}
     for config in ({"accuracy": cosine}, {"accuracy": {}, "inputs": ["x.npz"]}):
         mlp.run(budget={"builds": 1}, **config)
-        assert "-int8" not in mlp.study["best_route"]
+        assert "-precision" not in mlp.study["best_route"]
 
     mlp.run(budget={"builds": 2}, accuracy=cosine, shapes={})
+    assert mlp.statuses["-precision=int8"] == "ok"
+    mlp.run(routes="-int8=[off|on]")
     assert mlp.statuses["-int8=on"] == "ok"
     before = builds(mlp)
     mlp.run(accuracy={"algorithm": "lInf", "threshold": 1e-4})

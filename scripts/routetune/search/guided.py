@@ -34,8 +34,9 @@ class Guided(Search):
         return self._confirm(whole, part, history)[:remaining]
 
     def best(self, history: History) -> Route:
-        whole = self._around(self._base(history))
-        return whole.best(_within(whole, history))
+        """Stages build few routes of the whole model, so a verdict must still confirm this."""
+        times = {s.route: s.time_ms for s in history if s.time_ms and self.space.contains(s.route)}
+        return min(times, key=times.__getitem__, default=self.space.baseline)
 
     def effects(self, history: History) -> list[Effect]:
         whole = self._around(self._base(history))

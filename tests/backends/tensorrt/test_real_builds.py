@@ -7,7 +7,7 @@ from onnx import helper
 
 from routetune.errors import ConfigError, RouteError
 from routetune.space.knobs import knobs_of
-from tests import models
+from tests import graphs, models
 from tests.backends.tensorrt.studies import IO_TYPES, SCENES, Study, identity
 from tests.doubles.swap import doubles
 
@@ -118,3 +118,27 @@ def test_an_engine_that_does_not_load_gives_the_loggers_reason(tmp_path):
     (tmp_path / "engine.plan").write_bytes(b"abc")
     with pytest.raises(RouteError, match=r"does not load: .*Error Code"):
         study.backend.open(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["fp16", "bf16", "int8", "int8_smooth", "mixed"])
+@pytest.mark.parametrize("name", ["products", "convolutions"])
+def test_each_precision_builds_and_keeps_the_models_types(trt, tmp_path, name, kind):
+    model = models.cnn()
+    if name == "products":
+        model = graphs.Graph().model(["gemm", "masked", "residual", "tied"])
+    route = {"-precision": kind}
+    if kind == "mixed":
+        route = {"-precision": "fp16", "-precision:0": "bf16", "-precision:1.0": "int8"}
+    study = Study(tmp_path, model, graphs.samples() if name == "products" else ())
+    study.backend = study.backend.variant(route)
+    assert (study.build() / "engine.plan").stat().st_size
+
+    library = import_module("routetune.backends.tensorrt.library")
+    network = library.builder().create_network(0)
+    parser = trt.OnnxParser(network, library.LOG)
+    assert parser.parse_from_file(study.backend.case.model)
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    inner = {layer.get_output(0).dtype.name for layer in layers}
+    wanted = {"fp16": {"HALF"}, "bf16": {"BF16"}, "mixed": {"HALF", "BF16", "INT8"}}
+    assert inner & {"HALF", "BF16", "INT8"} == wanted.get(kind, {"INT8"})
+    assert network.get_input(0).dtype.name == network.get_output(0).dtype.name == "FLOAT"

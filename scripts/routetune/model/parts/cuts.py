@@ -45,12 +45,14 @@ def cut(flow: Flow) -> list[Part]:
 def _stretches(flow: Flow, trunk: Sequence[int]) -> list[list[int]]:
     place = {at: number for number, at in enumerate(trunk)}
     changes = [0] * (len(trunk) + 1)  # in the number of tensors that are still to be read
-    for at in trunk:
-        for name in made_by(flow.nodes[at]):
-            readers = [reader for reader in flow.readers[name] if reader in place]
-            if readers and not _broadcast(flow, readers):
-                changes[place[at]] += 1
-                changes[place[readers[-1]]] -= 1
+    born = {name: place[at] for at in trunk for name in made_by(flow.nodes[at])}
+    for at in flow.heavy:  # a residual link may start before the first weights
+        born.setdefault(flow.nodes[at].input[0], place[at])
+    for name, start in born.items():
+        readers = [reader for reader in flow.readers[name] if reader in place]
+        if readers and not _broadcast(flow, readers):
+            changes[start] += 1
+            changes[place[readers[-1]]] -= 1
     live = list(accumulate(changes))
     ends = [number + 1 for number in range(len(trunk)) if live[number] <= 1]
     return [list(trunk[start:end]) for start, end in pairwise([0, *ends])]

@@ -1,0 +1,153 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
+
+from routetune.backends.onnxruntime.backend import OnnxRuntime
+from routetune.backends.tensorrt.backend import TensorRT
+from routetune.model.parts.flow import Flow
+from routetune.model.parts.running import Cpu
+from routetune.model.precision.layout import layout_of
+from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
+from routetune.model.precision.survey import survey
+from routetune.space.ladders import ladders
+from tests import graphs, models
+
+CPU, GPU = OnnxRuntime.target, TensorRT.target
+EVERY_KIND = [(CPU, kind) for kind in CPU.kinds] + [(GPU, kind) for kind in GPU.kinds]
+
+
+def lowered(model, target, route, samples, folder):
+    layout = layout_of(model, target)
+    kinds = kinds_by_tensor(Flow(model), layout, layout.choices(route))
+    result = Lowering(target, Cpu(folder), lambda: samples).apply(model, kinds)
+    onnx.checker.check_model(result, full_check=True)
+    for ports in ("input", "output"):
+        types = [
+            [v.type.tensor_type.elem_type for v in getattr(m.graph, ports)] for m in (model, result)
+        ]
+        assert types[0] == types[1]
+    return result
+
+
+def distance(model, other, samples):
+    """ONNX Runtime has no BF16 kernels for the CPU, so ONNX's own evaluator runs those."""
+    errors = []
+    for sample in samples:
+        exact = graphs.run(model, sample)["y"]
+        if any(tensor.data_type == TensorProto.BFLOAT16 for tensor in other.graph.initializer):
+            near = ReferenceEvaluator(other).run(["y"], sample)[0]
+        else:
+            near = graphs.run(other, sample)["y"]
+        errors.append(np.linalg.norm(near - exact) / np.linalg.norm(exact))
+    return max(errors)
+
+
+def operators(model):
+    return [node.op_type for node in model.graph.node]
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize("target, kind", EVERY_KIND)
+def test_each_kind_is_close_and_not_equal(tmp_path, target, kind, opset):
+    model = graphs.Graph().model(["gemm", "masked", "tied", "gemm", "residual"], opset)
+    result = lowered(model, target, {"-precision": kind}, graphs.samples(), tmp_path)
+    assert 1e-5 < distance(model, result, graphs.samples()) < (0.005 if kind == "fp16" else 0.06)
+
+
+@pytest.mark.parametrize(
+    "target, kind", [(CPU, "int8"), (GPU, "int8"), (GPU, "fp16"), (GPU, "bf16")]
+)
+def test_convolutions(tmp_path, target, kind):
+    model, rng = models.cnn(), np.random.default_rng(0)
+    samples = [{"x": rng.random((1, 16, 8, 8), np.float32)} for _ in range(3)]
+    result = lowered(model, target, {"-precision": kind}, samples, tmp_path)
+    assert 1e-5 < distance(model, result, samples) < 0.05
+    assert ("DequantizeLinear" in operators(result)) == (kind == "int8")
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.sampled_from(graphs.BLOCKS), min_size=1, max_size=5), st.booleans(), st.randoms()
+)
+def test_any_mix_of_kinds_gives_a_valid_model(blocks, on_gpu, random):
+    model, target = graphs.Graph().model(blocks), GPU if on_gpu else CPU
+    knobs = layout_of(model, target).knobs()
+    route = {k.name: random.choice([v for v in k.values if v != "bf16"]) for k in knobs}
+    with TemporaryDirectory() as folder:
+        result = lowered(model, target, route, graphs.samples(), Path(folder))
+    assert "if" in blocks or distance(model, result, graphs.samples()) < 0.1
+
+
+def test_only_the_chosen_operators_change(tmp_path):
+    model = graphs.Graph().model(["residual"] * 3)
+    route = {"-precision": "int8", "-precision:1": "keep", "-precision:2.0": "keep"}
+    found = operators(lowered(model, CPU, route, graphs.samples(), tmp_path))
+    assert (found.count("MatMulInteger"), found.count("MatMul")) == (3, 3)
+
+
+@pytest.mark.parametrize("kind, place", [("int8_smooth", np.s_[:, 3]), ("int8_rows", np.s_[0])])
+def test_evening_out_helps_with_its_kind_of_outlier(tmp_path, kind, place):
+    weights = models.weight(0, 16, 16)
+    weights[3] /= 300
+    dims = [40, 16]
+    ports = [[(name, models.FLOAT, dims)] for name in "xy"]
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["m"]), helper.make_node("Tanh", ["m"], ["y"])]
+    model, samples = models.make(nodes, *ports, {"w": weights}), graphs.samples(batch=40)
+    for sample in samples:
+        sample["x"][place] *= 100
+        sample["x"][-1] = 0
+    plain, even = (
+        lowered(model, CPU, {"-precision": k}, samples, tmp_path) for k in ("int8", kind)
+    )
+    assert distance(model, even, samples) < distance(model, plain, samples) / 4
+
+
+def test_a_mask_of_huge_numbers_stays_finite_in_fp16(tmp_path):
+    graph = graphs.Graph()
+    graph.weights["t2"][:] = np.finfo(np.float32).min
+    model = graph.model(["masked"])
+    model.graph.node[-1].op_type = "Softmax"
+    sample = graphs.samples(1)[0] | {"mask": np.ones((3, graphs.WIDTH), np.int64)}
+    result = lowered(model, GPU, {"-precision": "fp16"}, [sample], tmp_path)
+    assert np.isfinite(ReferenceEvaluator(result).run(["y"], sample)[0]).all()
+
+
+def test_some_samples_are_kept_from_calibration():
+    assert calibration_share("abc") == "abc" and calibration_share("abcde") == "ace"
+
+
+def with_an_outlier():
+    """Part 2 reads one huge channel that it has no use for, which costs int8 its levels."""
+    model = models.mlp(layers=5, width=256)
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    bias, table = (onnx.numpy_helper.to_array(weights[name]).copy() for name in ("b1", "w2"))
+    bias[0], table[0] = 50, 0
+    weights["b1"].raw_data, weights["w2"].raw_data = bias.tobytes(), table.tobytes()
+    rng = np.random.default_rng(0)
+    return model, [{"x": rng.normal(size=(8, 256)).astype(np.float32)} for _ in range(4)]
+
+
+@pytest.mark.parametrize("target, count", [(CPU, 1), (GPU, 3)])
+def test_the_survey_predicts_the_ladder_that_it_makes(tmp_path, target, count):
+    model, samples = with_an_outlier()
+    layout = layout_of(model, target)
+    found = survey(Flow(model), layout, target, Cpu(tmp_path), samples)
+    assert max(found, key=lambda knob: found[knob]["int8"]["harm"]) == "-precision:2.0"
+    made = ladders(layout, found, {knob.name for knob in layout.knobs()}, lambda *_: True)
+    assert len(made) == count
+    errors = []
+    for rung in made[-1][:2]:
+        errors.append(
+            distance(model, lowered(model, target, rung, samples[::2], tmp_path), samples)
+        )
+        choices = layout.choices(rung).items()
+        predicted = sum(found[knob][kind]["harm"] for knob, kind in choices if knob in found)
+        assert 0.5 < errors[-1] / predicted**0.5 < 2
+    assert errors[1] < errors[0] / 2
