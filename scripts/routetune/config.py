@@ -27,6 +27,7 @@ class Budget:
 class Limits:
     memory_mb: float | None = None
     engine_mb: float | None = None
+    slowdown: float = 0.05  # at any one shape of a mix
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Settings:
     name: str | None = None
     backend: str = "auto"
     shapes: Json = field(default_factory=dict)
+    mix: list[float] = field(default_factory=list)
+    fit_inputs: bool = False  # set for a study of an axis, whose inputs serve other shapes too
+    devices: list[str] = field(default_factory=list)
+    store: str = "results/.store"
+    seconds_per_job: float = 300
     inputs: list[str] = field(default_factory=list)
     values: Json = field(default_factory=dict)
     references: list[str] = field(default_factory=list)

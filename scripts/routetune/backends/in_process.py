@@ -1,9 +1,10 @@
 """The trial of every back end that runs an ONNX model in this process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import ClassVar, Self
@@ -12,6 +13,7 @@ from routetune.backends.base import Backend, Order, Outcome, Setup, Workload
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest, made_once
 from routetune.measure.losses import compare, identical
+from routetune.measure.mix import blend
 from routetune.measure.sampling import time_alone, time_beside
 from routetune.measure.summary import relative_noise
 from routetune.measure.tolerance import floor_for, only_if_ruined
@@ -161,19 +163,26 @@ class InProcess(Backend):
             timing = order.known_timing(fingerprint) if fingerprint else None
             if timing is None:
                 began = perf_counter()
-                runner.infer(timed)
-                timing = self._time(runner, order, timed) | runner.notes()
+                timing = self._over_shapes(runner, partial(self._time, runner, order))
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
-        timed = tensors.load(Path(self.case.timed))
         timings = []
         for engine in engines:
             with self.open(engine) as runner:
-                runner.infer(timed)
-                timings.append(time_alone(runner, self.settings.timing) | runner.notes())
+                timings.append(self._over_shapes(runner, partial(self._alone, runner)))
         return timings
+
+    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
+        case, timings = self.case, []
+        for path in [shape["timed"] for shape in case.mix] or [case.timed]:
+            runner.infer(timed := tensors.load(Path(path)))
+            timings.append(time(timed) | runner.notes())
+        return blend(timings, case.mix) if case.mix else timings[0]
+
+    def _alone(self, runner: Runner, _timed: Tensors) -> Json:
+        return time_alone(runner, self.settings.timing)
 
     def _outputs(self, runner: Runner) -> Iterator[Tensors]:
         return (runner.infer(tensors.load(Path(sample))) for sample in self.case.samples)

@@ -16,6 +16,7 @@ def guide_of(run: Run) -> Guide:
         ]
         rungs = [[{ROOT: kind}] for kind in kinds]
     varied = {term.name for term in run.space.terms if term.alternatives} - steered
-    # One part says nothing of another's precision.
-    screens = run.settings.screen_on == "part" and not any(map(is_precision, varied))
+    # One part, at one shape, says nothing of another's precision or of other shapes.
+    screens = run.settings.screen_on == "part" and not run.settings.mix
+    screens &= not any(map(is_precision, varied))
     return Guide(rungs, steered, layout.repeated_part() if screens else None)

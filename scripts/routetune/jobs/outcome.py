@@ -70,6 +70,7 @@ class Outcome:
                 "threshold": run.tolerance.threshold,
             },
             "confirmation": verdict and {key: verdict[key] for key in _CONFIRMATION},
+            "shapes": decided.get("shapes", []),
             "effects": effects,
             "environment": run.probed["environment"],
         }

@@ -1,6 +1,6 @@
 """A model with its shapes and samples, ready for any back end."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from routetune.files import Json
@@ -19,6 +19,7 @@ class Case:
     operators: list[str]
     weight_types: list[str]
     digest: str
+    mix: list[Json] = field(default_factory=list)  # each shape's "label", "weight" and "timed"
 
     @property
     def model(self) -> str:

@@ -1,27 +1,24 @@
 """Turns the config's model, shapes and inputs into a case, or says what is wrong with them."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
-import psutil
 
+from routetune.axes import shape_points
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import digest, file_digest
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.generate import Generator
 from routetune.model.graph import Port, dtype_name, inputs_of, nodes_of, outputs_of, weights_of
 from routetune.model.parts.weights import anchor
-from routetune.model.shapes import Profile, check_names, resolve, written
+from routetune.model.scenes import mixed, scene_at
+from routetune.model.shapes import check_names
 from routetune.model.source import read_model
 from routetune.model.tensors import Array, Tensors, dtype_named
-
-_GENERATED_SAMPLES = 3
 
 
 def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProto]:
@@ -30,20 +27,17 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
     ports, outputs = inputs_of(model), outputs_of(model)
     inline = _typed("values", settings.values, ports)
     real = [_real_sample(Path(path).expanduser(), ports, inline) for path in settings.inputs]
-    profiles = resolve(ports, settings.shapes, real or [inline])
-    _check_size(ports, profiles)
-
-    def generated(bound: str, seed: int) -> Tensors:
-        shapes = {name: profile[bound] for name, profile in profiles.items()}
-        return Generator(model, ports).sample(shapes, inline, seed)
-
-    samples = real or [generated("opt", seed) for seed in range(_GENERATED_SAMPLES)]
-    for bound in () if real else ("min", "max"):
-        if any(profile[bound] != profile["opt"] for profile in profiles.values()):
-            samples.append(generated(bound, len(samples)))
-    usual = [s for s in samples if all(list(s[n].shape) == p["opt"] for n, p in profiles.items())]
-    timed = usual[0] if usual else generated("opt", 0)
     references = [_reference(Path(path).expanduser(), outputs) for path in settings.references]
+    fit = settings.fit_inputs or bool(settings.mix)
+    points = shape_points(settings.shapes)
+    scenes = [scene_at(model, shapes, real, inline, fit) for shapes in points.values()]
+    weights = [weight / sum(settings.mix) for weight in settings.mix]
+    profiles, samples, timed = mixed(scenes, weights) if weights else scenes[0]
+    if references:
+        given = {id(sample): answer for sample, answer in zip(real, references, strict=True)}
+        if not all(id(sample) in given for sample in samples):
+            raise ConfigError("With references, each shape needs files of inputs of its own.")
+        references = [given[id(sample)] for sample in samples]
 
     def saved(kind: str, group: Sequence[Tensors]) -> list[str]:
         paths = [folder.absolute() / f"{kind}-{number}.npz" for number in range(len(group))]
@@ -52,6 +46,10 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
         return [str(path) for path in paths]
 
     contents = [[_digest(arrays) for arrays in group] for group in (samples, [timed], references)]
+    each = [scene.timed for scene in scenes] if weights else []
+    rows = zip(points, weights, saved("mixed", each), strict=False)
+    if weights:
+        contents.append([*map(_digest, each), *map(str, weights)])
     case = Case(
         model_files=[str(path) for path in files],
         plugins=[_plugin(plugin) for plugin in settings.plugins],
@@ -64,6 +62,7 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
         operators=sorted({node.op_type for node in nodes_of(model)}),
         weight_types=sorted({dtype_name(weight.data_type) for weight in weights_of(model)}),
         digest=digest([[file_digest(path) for path in files], profiles, contents]),
+        mix=[{"label": label, "weight": weight, "timed": path} for label, weight, path in rows],
     )
     return case, anchor(model, files[0].parent)
 
@@ -109,18 +108,6 @@ def _typed(where: str, arrays: dict[str, Array], ports: Sequence[Port]) -> Tenso
         if not fits:
             raise fault
     return typed
-
-
-def _check_size(ports: Sequence[Port], profiles: dict[str, Profile]) -> None:
-    memory = psutil.virtual_memory().total
-    for port in ports:
-        largest = profiles[port.name]["max"]
-        # The samples are held together, and generated in double precision.
-        if math.prod(largest) * 8 * (_GENERATED_SAMPLES + 1) > memory:
-            raise ConfigError(
-                f"Input '{port.name}' at {written(largest)} is too large for this machine's "
-                f"{memory / 2**30:.0f} GiB of memory."
-            )
 
 
 def _plugin(name: str) -> str:

@@ -37,8 +37,13 @@ def check_names(where: str, names: Sequence[str], known: Sequence[str], kind: st
             raise ConfigError(f"{where}: the model has no {kind} '{name}'. {nearest(name, known)}")
 
 
-def resolve(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) -> dict[str, Profile]:
-    """Each input's least, usual and greatest shape. Samples need not hold every input."""
+def resolve(
+    ports: Sequence[Port], given: Json, samples: Sequence[Tensors], partly: bool = False
+) -> dict[str, Profile]:
+    """Each input's least, usual and greatest shape. Samples need not hold every input.
+
+    With `partly`, an input that nothing settles is left out, and is no error.
+    """
     check_names("shapes", list(given), [port.name for port in ports], "input")
     profiles: dict[str, Profile] = {}
     for port in ports:
@@ -57,13 +62,19 @@ def resolve(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) -> d
         if isinstance(dim, str) and dim != "?"
     }
     open_ports = [port for port in ports if port.name not in profiles]
+    if partly:
+        open_ports = [
+            p
+            for p in open_ports
+            if p.dims and all(isinstance(d, int) or d in by_symbol for d in p.dims)
+        ]
     _check_resolved(open_ports, set(by_symbol))
     for port in open_ports:
         profiles[port.name] = {
             bound: [by_symbol[d][bound] if isinstance(d, str) else d for d in port.dims or ()]
             for bound in BOUNDS
         }
-    return {port.name: profiles[port.name] for port in ports}
+    return {port.name: profiles[port.name] for port in ports if port.name in profiles}
 
 
 def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
@@ -73,10 +84,10 @@ def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
     }
     for shape in profile.values():
         _check_fits(port, shape, "shapes")
-    if not _between(profile["opt"], profile):
+    if not between(profile["opt"], profile):
         raise ConfigError(f"shapes.{port.name} needs min <= opt <= max in every dimension.")
     for shape in seen:
-        if not _between(shape, profile):
+        if not between(shape, profile):
             span = " to ".join(dict.fromkeys(written(profile[b]) for b in ("min", "max")))
             raise ConfigError(
                 f"A sample has '{port.name}' at {written(shape)}, but shapes gives {span}. "
@@ -92,7 +103,7 @@ def _spanning(port: Port, seen: Sequence[Shape]) -> Profile:
     return {"min": [min(a) for a in axes], "opt": seen[0], "max": [max(a) for a in axes]}
 
 
-def _between(shape: Shape, profile: Profile) -> bool:
+def between(shape: Shape, profile: Profile) -> bool:
     low, high = profile["min"], profile["max"]
     return len(low) == len(shape) == len(high) and all(
         least <= size <= most for least, size, most in zip(low, shape, high, strict=True)

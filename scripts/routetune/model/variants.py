@@ -69,6 +69,7 @@ class Variants:
             samples=saved("sample", inputs[1:]),
             timed=saved("timed", inputs[:1])[0],
             references=saved("given", made[1:]),
+            mix=[],
         )
 
     def survey(self) -> Json:

@@ -24,6 +24,11 @@ def _lines(study: Json) -> list[str]:
         lines.append(f"  route     {spell(study['fixed'])}")
     elif study["fixed"]:
         lines.append(f"  fixed     {spell(study['fixed'])}, in the default route and all others")
+    lines += [
+        f"  shape     {row['shape']}: {row['best_ms']:.4g} ms, {row['speedup']:.2f}x, "
+        f"at a weight of {row['weight']:.2g}"
+        for row in study.get("shapes", ())
+    ]
     if study["confirmation"]:
         lines += [f"  accuracy  {_accuracy(study['accuracy'])}", f"  engine    {study['engine']}"]
         if others := study["confirmation"]["other_processes"]:

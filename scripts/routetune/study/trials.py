@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from routetune.config import Settings
 from routetune.files import Json
+from routetune.measure.mix import slowed
 from routetune.measure.tolerance import Tolerance
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
@@ -112,4 +113,7 @@ class Judge:
         ):
             if limit is not None and used / 1e6 > limit:
                 return f"it takes {used / 1e6:.4g} MB, over limits.{key} of {limit:g}"
+        key = f"{self._settings.objective}_ms"
+        if route != self._baseline and (why := slowed(record["timing"], key, limits.slowdown)):
+            return why
         return self._policies.unmet(route.as_dict(), record["accuracy"].get(REPRODUCIBLE, False))

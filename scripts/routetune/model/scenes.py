@@ -1,0 +1,99 @@
+"""Finds, fits or generates the samples for one set of shapes, and joins those of a mix."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import psutil
+
+from routetune.errors import ConfigError
+from routetune.files import Json
+from routetune.model.generate import Generator
+from routetune.model.graph import inputs_of
+from routetune.model.shapes import Profile, between, resolve, written
+from routetune.model.tensors import Array, Tensors
+
+_GENERATED_SAMPLES = 3
+
+
+class Scene(NamedTuple):
+    profiles: dict[str, Profile]
+    samples: list[Tensors]  # for the accuracy check
+    timed: Tensors
+
+
+def scene_at(
+    model: onnx.ModelProto, shapes: Json, real: list[Tensors], inline: Tensors, fit: bool
+) -> Scene:
+    """With `fit`, the real samples serve other shapes too, and need not all be within these."""
+    ports = inputs_of(model)
+    if fit and real:
+        settled = resolve(ports, shapes, [inline], partly=True)
+        _check_size(settled)
+        real = _fitted(real, {n: p for n, p in settled.items() if p["opt"] and n not in inline})
+    profiles = resolve(ports, shapes, real or [inline])
+    _check_size(profiles)
+
+    def generated(bound: str, seed: int) -> Tensors:
+        sizes = {name: profile[bound] for name, profile in profiles.items()}
+        return Generator(model, ports).sample(sizes, inline, seed)
+
+    samples = real or [generated("opt", seed) for seed in range(_GENERATED_SAMPLES)]
+    for bound in () if real else ("min", "max"):
+        if any(profile[bound] != profile["opt"] for profile in profiles.values()):
+            samples.append(generated(bound, len(samples)))
+    usual = [s for s in samples if all(list(s[n].shape) == p["opt"] for n, p in profiles.items())]
+    return Scene(profiles, samples, usual[0] if usual else generated("opt", 0))
+
+
+def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
+    """One engine spans them all, and is built for the one with the most weight."""
+    main = scenes[weights.index(max(weights))]
+    profiles = {
+        name: {
+            "min": np.min([scene.profiles[name]["min"] for scene in scenes], axis=0).tolist(),
+            "opt": profile["opt"],
+            "max": np.max([scene.profiles[name]["max"] for scene in scenes], axis=0).tolist(),
+        }
+        for name, profile in main.profiles.items()
+    }
+    samples = {id(sample): sample for scene in scenes for sample in scene.samples}
+    return Scene(profiles, list(samples.values()), main.timed)
+
+
+def _fitted(samples: list[Tensors], profiles: Mapping[str, Profile]) -> list[Tensors]:
+    """Those within the shapes or, if there are none, a batch that starts at each sample."""
+    wanted = profiles.items()
+    if within := [s for s in samples if all(between(list(s[n].shape), p) for n, p in wanted)]:
+        return within
+    rows = [s for s in samples if all(_is_row(s[name], p["opt"]) for name, p in wanted)]
+    if not rows:
+        shapes = ", ".join(f"'{name}' at {written(profile['opt'])}" for name, profile in wanted)
+        raise ConfigError(
+            f"No file of inputs has {shapes}, or differs in the first dimension alone."
+        )
+    return [
+        sample | {name: _stacked([*rows[at:], *rows[:at]], name, p["opt"]) for name, p in wanted}
+        for at, sample in enumerate(rows)
+    ]
+
+
+def _is_row(array: Array, shape: list[int]) -> bool:
+    return array.ndim == len(shape) and list(array.shape[1:]) == shape[1:] and len(array) > 0
+
+
+def _stacked(samples: Sequence[Tensors], name: str, shape: list[int]) -> Array:
+    return np.resize(np.concatenate([sample[name] for sample in samples[: shape[0] or 1]]), shape)
+
+
+def _check_size(profiles: Mapping[str, Profile]) -> None:
+    memory = psutil.virtual_memory().total
+    for name, profile in profiles.items():
+        # The samples are held together, and generated in double precision.
+        if math.prod(profile["max"]) * 8 * (_GENERATED_SAMPLES + 1) > memory:
+            raise ConfigError(
+                f"Input '{name}' at {written(profile['max'])} is too large for this machine's "
+                f"{memory / 2**30:.0f} GiB of memory."
+            )
