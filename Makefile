@@ -5,12 +5,15 @@ BIN := $(VENV)/bin
 # Where there is a GPU, `backend: auto` picks TensorRT, so install that too.
 RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 
-.PHONY: run test lint test-gpu bench
+CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
+OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
+
+.PHONY: run test lint pocl test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
-test: lint
+test: lint pocl
 	$(BIN)/pytest -n auto --ignore tests/gpu
 
 lint: $(VENV)/.installed-test
@@ -19,11 +22,20 @@ lint: $(VENV)/.installed-test
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/mypy
 
+# An OpenCL device on the CPU. PyPI's PoCL dates from 2022 and compiles nothing for processors that
+# came later. There, conda-forge's is put where PyOpenCL's wheel looks for drivers.
+pocl: $(VENV)/.installed-pocl
+	@$(OPENCL_DEVICE) || { \
+	  $(CONDA) create --quiet --yes --prefix "$(CURDIR)/$(VENV)/pocl" \
+	    --override-channels --channel conda-forge pocl-cpu && \
+	  cp $(VENV)/pocl/etc/OpenCL/vendors/pocl.icd $(VENV)/lib/python*/site-packages/pyopencl/.libs/ && \
+	  $(OPENCL_DEVICE); }
+
 # Uses the active environment, which has the machine's own TensorRT and PyCUDA.
 test-gpu:
 	PYTHONPATH=scripts $(PYTHON) -m pytest tests/gpu
 
-bench: $(VENV)/.installed-bench
+bench: $(VENV)/.installed-bench pocl
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:

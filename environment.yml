@@ -11,6 +11,7 @@ dependencies:
   # Prebuilt, so no CUDA toolkit is needed. It is built for CUDA 12, and the rest follows it.
   - pycuda>=2025.1
   - cuda-version=12.9
+  - cuda-nvcc # for the cuda back end, which compiles kernels
   - pip:
       - tensorrt-cu12>=10.3 # conda-forge has no Python bindings for TensorRT
       - cuda-bindings>=12.8,<13

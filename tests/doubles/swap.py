@@ -15,7 +15,7 @@ from pathlib import Path
 SITE = Path(__file__).with_name("site")
 _LIBRARIES = ("tensorrt", "pycuda", "pynvml", "cuda", "fake_gpu")
 # These hold on to the libraries, or to a device.
-_USERS = ("routetune.backends.gpu.", "routetune.backends.tensorrt.")
+_USERS = ("routetune.backends.gpu.", "routetune.backends.cuda.", "routetune.backends.tensorrt.")
 
 
 @contextmanager

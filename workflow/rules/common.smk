@@ -58,15 +58,19 @@ def wave_of(run, wave):
 @cache
 def jobs_of(plan, version, run, wave):
     pattern = str(rules.trial.output[0])
-    jobs = read_json(Path(plan))["jobs"]
-    return {index: pattern.format(run=run, wave=wave, route=id) for id, index in jobs.items()}
+    listed = read_json(Path(plan))
+    first = listed.get("follows", {})  # routes that share a job go by its first one
+    return {
+        index: pattern.format(run=run, wave=wave, route=first.get(id, id))
+        for id, index in listed["jobs"].items()
+    }
 
 
 def wave_before(wildcards):
     if wildcards.wave == "0":
         return []
     plan, jobs = wave_of(wildcards.run, int(wildcards.wave) - 1)
-    return [plan, *jobs.values()]
+    return [plan, *dict.fromkeys(jobs.values())]
 
 
 def waves(run):
@@ -79,7 +83,7 @@ def waves(run):
 
 
 def all_waves(wildcards):
-    return [path for plan, jobs in waves(launch.id) for path in (plan, *jobs.values())]
+    return list({path: None for plan, jobs in waves(launch.id) for path in (plan, *jobs.values())})
 
 
 def last_plan(wildcards):

@@ -13,7 +13,7 @@ checkpoint plan:
 
 
 rule trial:
-    """Builds one route, checks its outputs and times it."""
+    """Builds a route, checks its outputs and times it; then any others that share the job."""
     input:
         rules.probe.output,
     output:

@@ -23,6 +23,7 @@ class Workload:
     details: Json = field(default_factory=dict)  # the back end's own
     layout: Json | None = None  # the model's parts, as `space.precision.Layout` reads them
     per_job: int = 1  # trials that are cheap enough to share a job, and so a round
+    one_process: bool = False  # whether a job's trials share a process, and what it has loaded
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Outcome:
 
 class Backend(ABC):
     """Each method but `prepare` runs in a process of its own, which has a device to itself.
+    Only where the workload asks for `one_process` is `trial` called again on the same object.
 
     They raise RouteError where a route is at fault, MachineError where the machine is, and
     ConfigError where the user's settings are.

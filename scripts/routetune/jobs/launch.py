@@ -14,7 +14,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from routetune.backends import KINDS, choose
+from routetune.backends import KINDS, choose, with_defaults
 from routetune.config import Settings, checked
 from routetune.errors import ConfigError, RoutetuneError
 from routetune.files import (
@@ -104,6 +104,7 @@ class Launch:
         visible = visible_gpus(installed)
         backend, why = choose(Settings.of(config), len(visible) if installed else 0, cluster)
         say(f"routetune: the back end is {backend}, {why}.")
+        config = with_defaults(backend, config)
         needs_gpu = KINDS[backend].needs_gpu
         cap = workflow.global_resources.get("gpu").value
         if needs_gpu and cap is not None and cap < 1:
@@ -213,11 +214,12 @@ def _indices(targets: Iterable[str], study: str) -> list[int]:
 
 
 def _study_name(config: Json) -> str:
-    """The model's file name or, for the Hub, its repository's, made safe for a path."""
+    """The name of the kernel, the model's file or its Hub repository, made safe for a path."""
     flags = (word for word in config.get("trtexec", []) if word.startswith("--onnx="))
     model = config.get("model") or next(flags, "=model").partition("=")[2]
     hub = re.match(r"hf://[^/]+/([^/@]+)", model)
     name = hub[1] if hub else PurePosixPath(model).stem
+    name = str(config.get("kernel", {}).get("entry", name))
     return re.sub(r"[^A-Za-z0-9._-]+", "_", name).lstrip("._-")[:100] or "model"
 
 

@@ -4,9 +4,11 @@ import ctypes
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,8 +35,79 @@ class OverdueError(RouteError):
     """The worker was still running at its time limit."""
 
 
+class _Worker:
+    """One process, which is given a line of JSON for each task and answers with another."""
+
+    def __init__(self, slot: Slot, log: Path) -> None:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a grandchild that loses its parent becomes our child
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "routetune.jobs.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                env=os.environ | slot.variables,
+                pass_fds=slot.locks,
+                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
+
+    def ask(self, task: Json, seconds: float) -> Any:
+        try:
+            text = self._exchange(json.dumps(task).encode(), time.monotonic() + seconds)
+        except subprocess.TimeoutExpired as error:
+            raise OverdueError(f"not finished after {seconds:g} s") from error
+        status = self._process.returncode
+        if status is not None and status < 0:
+            raise KilledError(-status)
+        try:
+            reply = json.loads(text)
+        except ValueError as error:
+            raise RouteError(f"exited with status {status} and no result") from error
+        if "signal" in reply:
+            raise KilledError(reply["signal"])
+        if "fault" in reply:
+            raise _FAULTS[reply["fault"]](reply["message"])
+        return reply["result"]
+
+    def end(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            _end_descendants()
+
+    def _exchange(self, line: bytes, deadline: float) -> bytes:
+        """The answer or, once the process has ended, as much as there is of it."""
+        process, text = self._process, b""
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):
+            process.stdin.write(line + b"\n")
+            process.stdin.flush()
+        while not text.endswith(b"\n"):
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise subprocess.TimeoutExpired(process.args, 0)
+            if not select.select([process.stdout], [], [], min(left, 3600))[0]:
+                continue
+            if not (more := os.read(process.stdout.fileno(), 1 << 16)):
+                process.wait(left)
+                break
+            text += more
+        return text
+
+
+_kept: list[_Worker] = []  # at most one, which has answered all its tasks without a fault
+
+
+def dismiss_worker() -> None:
+    """Ends the process that was kept, so that the next task gets a fresh one."""
+    while _kept:
+        _kept.pop().end()
+
+
 def run_worker(task: Json, slot: Slot, log: Path, seconds: float) -> Any:
-    """The task's result. Call it from a step only: it ends every child of this process."""
+    """The task's result. Call it from a step only: it ends every child of this process.
+
+    After a task that has "keep" set and succeeds, the process waits for the next such task. The
+    caller must then call `dismiss_worker` before it gives up the slot.
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     for last_try in (False, True):
         start = log.stat().st_size if log.exists() else 0
@@ -55,36 +128,25 @@ def run_worker(task: Json, slot: Slot, log: Path, seconds: float) -> Any:
 
 
 def _attempt(task: Json, slot: Slot, log: Path, seconds: float) -> Any:
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a grandchild that loses its parent becomes our child
-    with (
-        log.open("ab") as output,
-        subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "routetune.jobs.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=output,
-            env=os.environ | slot.variables,
-            pass_fds=slot.locks,
-            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-        ) as worker,
-    ):
-        try:
-            text = worker.communicate(json.dumps(task).encode(), timeout=seconds)[0]
-        except subprocess.TimeoutExpired as error:
-            raise OverdueError(f"not finished after {seconds:g} s") from error
-        finally:
-            _end_descendants()
-    if worker.returncode < 0:
-        raise KilledError(-worker.returncode)
+    if not task.get("keep"):
+        dismiss_worker()
+    used = bool(_kept)
+    worker = _kept.pop() if used else _Worker(slot, log)
     try:
-        reply = json.loads(text)
-    except ValueError as error:
-        raise RouteError(f"exited with status {worker.returncode} and no result") from error
-    if "signal" in reply:
-        raise KilledError(reply["signal"])
-    if "fault" in reply:
-        raise _FAULTS[reply["fault"]](reply["message"])
-    return reply["result"]
+        result = worker.ask(task | {"log": str(log)}, seconds)
+        if task.get("keep"):
+            _kept.append(worker)
+        return result
+    except RouteError as error:
+        if not used or (isinstance(error, KilledError) and error.signal in _NOT_THE_ROUTES):
+            raise
+        with log.open("a", encoding="utf-8") as stream:
+            print(f"Trying a fresh process, after this in a shared one: {error}", file=stream)
+    finally:
+        if not _kept:
+            worker.end()
+    # An earlier task may have damaged the process, so only a failure in a fresh one counts.
+    return _attempt(task, slot, log, seconds)
 
 
 def _end_descendants() -> None:

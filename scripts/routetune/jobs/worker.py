@@ -1,4 +1,4 @@
-"""The process that uses a device. It reads one task as JSON, and answers with one object."""
+"""The process that uses a device. It reads a line of JSON a task, and answers with another."""
 
 import errno
 import json
@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from dataclasses import asdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from routetune.backends import backend_class
@@ -19,13 +19,26 @@ from routetune.study.store import Store
 _MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE}
 
 
+@lru_cache(maxsize=1)
+def _backend(terms: str) -> Backend:
+    """Tasks on the same terms share a back end, and so all that it has compiled and loaded."""
+    config, scratch, workload, environment = json.loads(terms)
+    settings = Settings.of(config)
+    backend = backend_class(settings.backend)(
+        settings, Path(scratch), Workload(**workload) if workload else None
+    )
+    if environment is not None:
+        _check_device(backend, environment)
+    return backend
+
+
 def perform(task: Json) -> object:
-    settings = Settings.of(task["config"])
-    workload = Workload(**task["workload"]) if task.get("workload") else None
-    backend = backend_class(settings.backend)(settings, Path(task["scratch"]), workload)
+    environment = None if task["action"] == "identify" else task["environment"]
+    backend = _backend(
+        json.dumps([task["config"], task["scratch"], task.get("workload"), environment])
+    )
     if task["action"] == "identify":
         return asdict(backend.identify())
-    _check_device(backend, task["environment"])
     store = Store(Path(task["store"]))
     if task["action"] == "set_up":
         return asdict(backend.set_up(store.folder))
@@ -75,10 +88,15 @@ def main() -> None:
     # Libraries print to the standard output too, so the answer gets a copy of its own.
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    reply = answer(json.load(sys.stdin))
-    sys.stdout.flush()
-    channel.write(json.dumps(reply))
-    channel.flush()
+    for line in sys.stdin:
+        task = json.loads(line)
+        if "log" in task:
+            with Path(task["log"]).open("ab") as log:
+                os.dup2(log.fileno(), 1)
+                os.dup2(log.fileno(), 2)
+        reply = answer(task)
+        sys.stdout.flush()
+        print(json.dumps(reply), file=channel, flush=True)
     os._exit(0)  # a GPU library's clean-up may crash or hang, and there is nothing left to save
 
 

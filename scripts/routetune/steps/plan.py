@@ -1,6 +1,8 @@
 """Gathers the timings so far, and lists the next wave of trials. An empty wave ends the search."""
 
+import math
 from dataclasses import asdict
+from itertools import pairwise
 
 from routetune.files import read_json, write_json
 from routetune.jobs.rounds import Rounds
@@ -11,6 +13,7 @@ from routetune.study.ledger import Entry
 # A long round is handed out in waves. That keeps the DAG small, and when time runs out few jobs
 # are left to skip. Waves grow with the study, so that all the plans together take linear time.
 _WAVE_PER_SLOT = 64
+_FEWEST_JOBS_PER_SLOT = 8  # in a whole wave, where trials share jobs
 
 
 def main(run: Run, wave: str) -> None:
@@ -26,8 +29,12 @@ def main(run: Run, wave: str) -> None:
     rounds.save()
     write_json(run.folder / "ledger.json", rounds.ledger.as_json())
     engines = set(run.store.engine_ids())
+    followers = share_out(
+        [entry.route.id for entry in jobs], run.workload.per_job, run.request["slots"]
+    )
     for entry in [*jobs, *(e for e in rounds.ledger.entries if e.route.id in engines)]:
         member = entry.as_json() | {"planned": len(rounds.ledger.entries)}
+        member["followers"] = followers.get(entry.route.id, [])
         write_json(run.member(entry.route.id), member)
     waiting = [entry for entry in rounds.ledger.entries if entry.route not in rounds.trials]
     effects = [] if jobs else rounds.search.effects(rounds.history())
@@ -35,12 +42,21 @@ def main(run: Run, wave: str) -> None:
         run.folder / f"plan-{wave}.json",
         {
             "jobs": {entry.route.id: entry.index for entry in jobs},
+            "follows": {other: first for first, others in followers.items() for other in others},
             "settled_below": min((entry.index for entry in waiting), default=0),
             "rebuilt": rebuilt,
             "cut_short": not jobs and rounds.cut_short(),
             "effects": [asdict(effect) for effect in effects],
         },
     )
+
+
+def share_out(route_ids: list[str], per_job: int, slots: int) -> dict[str, list[str]]:
+    """The routes that follow the first of each job. Jobs are even, and leave no slot idle."""
+    turns = math.ceil(len(route_ids) / (per_job * slots))
+    count = min(turns * slots, len(route_ids))
+    cuts = [len(route_ids) * job // count for job in range(count)]
+    return {route_ids[a]: route_ids[a + 1 : b] for a, b in pairwise([*cuts, len(route_ids)])}
 
 
 def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
@@ -55,7 +71,8 @@ def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
     if asked and asked <= {entry.index for entry in entries.values()}:
         return [entry for entry in pending if entry.index in asked and not run.out_of_time()]
     if pending and not run.out_of_time():
-        return pending[: max(_WAVE_PER_SLOT * run.request["slots"], len(rounds.trials) // 2)]
+        per_slot = max(_WAVE_PER_SLOT, _FEWEST_JOBS_PER_SLOT * run.workload.per_job)
+        return pending[: max(per_slot * run.request["slots"], len(rounds.trials) // 2)]
     # The leader's engine may have been deleted, or given up while other settings ruled it out.
     ranked = finalists(rounds.trials.values(), rounds.trials[baseline], len(entries))
     for route in (trial.route for trial in ranked):

@@ -1,4 +1,4 @@
-"""Builds, checks and times one route, on a device of its own."""
+"""Builds, checks and times a job's routes, one after another, on a device of its own."""
 
 import shutil
 import sys
@@ -8,7 +8,7 @@ from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, read_json, token, write_text
 from routetune.jobs.engines import prune_in_passing
 from routetune.jobs.run import Run
-from routetune.jobs.supervise import OverdueError, log_tail
+from routetune.jobs.supervise import OverdueError, dismiss_worker, log_tail
 from routetune.report.console import progress
 from routetune.report.results import publish_trial
 from routetune.space.route import Route
@@ -19,22 +19,34 @@ _SPARE_BYTES = 16_000_000
 
 
 def main(run: Run, route_id: str, done: str) -> None:
-    member = read_json(run.member(route_id))
-    entry = Entry.of(member)
+    """A job goes by the name of its first route."""
+    first = read_json(run.member(route_id))
+    members = [first, *(read_json(run.member(other)) for other in first["followers"])]
     with device_slot(run.request["devices"]) as slot:
-        known = run.judge().trial(route_id)
-        if known is None:
-            if entry.route == run.space.baseline or not run.out_of_time():
-                _try(run, slot, entry.route, record=True)
-        elif known.time_ms is not None and run.store.manifest(route_id) is None:
-            # The search has acted on the recorded timing, so only the engine is replaced.
-            _try(run, slot, entry.route, record=False)
-    judge = run.judge()
-    if trial := judge.trial(route_id):
-        publish_trial(run.name, run.space, run.store, entry, trial)
-        print(progress(entry.index, run.space.changes(entry.route), trial), file=sys.stderr)
-        prune_in_passing(run, judge, member["planned"])
+        try:
+            for member in members:
+                _settle(run, slot, Entry.of(member), member["planned"])
+        finally:
+            dismiss_worker()
     write_text(Path(done), "")
+
+
+def _settle(run: Run, slot: Slot, entry: Entry, planned: int) -> None:
+    route = entry.route
+    known = run.judge().trial(route.id)
+    if known is None:
+        if route == run.space.baseline or not run.out_of_time():
+            _try(run, slot, route, record=True)
+    elif known.time_ms is not None and run.store.manifest(route.id) is None:
+        # The search has acted on the recorded timing, so only the engine is replaced.
+        _try(run, slot, route, record=False)
+    judge = run.judge()
+    if trial := judge.trial(route.id):
+        if trial.status != "ok":
+            dismiss_worker()  # what wrote wrong values may have written elsewhere too
+        publish_trial(run.name, run.space, run.store, entry, trial)
+        print(progress(entry.index, run.space.changes(route), trial), file=sys.stderr)
+        prune_in_passing(run, judge, planned)
 
 
 def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
@@ -48,6 +60,7 @@ def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
         "spelling": run.space.spell(route),
         "folder": str(folder),
         "default": None if route == baseline else baseline.id,
+        "keep": run.workload.one_process,
     }
     try:
         try:

@@ -24,7 +24,7 @@ class Device:
     def __init__(self, driver: Any) -> None:
         self._driver = driver
         driver.init()
-        card = driver.Device(0)
+        card = self.card = driver.Device(0)
         self.name = str(card.name())
         self.compute_capability = "{}.{}".format(*card.compute_capability())
         self.multiprocessors = int(card.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT))

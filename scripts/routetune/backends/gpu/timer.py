@@ -19,10 +19,20 @@ _FLUSHED_CACHES = 2
 
 
 class Timer:
-    """`enqueue` puts the work on the stream once, or raises RouteError or PyCUDA's error."""
+    """`enqueue` puts the work on the stream once, or raises RouteError or PyCUDA's error.
 
-    def __init__(self, device: Device, stream: Any, enqueue: Callable[[], None]) -> None:
+    `restore` puts there what must come before each launch, and is no part of its time.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        stream: Any,
+        enqueue: Callable[[], None],
+        restore: Callable[[], None] | None = None,
+    ) -> None:
         self._device, self._stream, self._enqueue = device, stream, enqueue
+        self._restores, self._restore = restore is not None, restore or (lambda: None)
         self._start, self._stop = cuda.Event(), cuda.Event()
         self._flush = DeviceBuffer(stream)
         self._graph: Graph | None = None
@@ -38,11 +48,15 @@ class Timer:
 
     def time(self, launches: int, cold: bool) -> float | None:
         """Milliseconds for all the launches, or None where the clock was throttled."""
+        if self._restores and launches > 1:
+            times = [self.time(1, cold) for _ in range(launches)]
+            return None if None in times else sum(filter(None, times))
         if self._other_processes is None:
             self._other_processes = self._device.watch.other_processes()
         if self._capture_next:
             self._capture()
         launch = self._graph.launch if self._graph else self._enqueue
+        self._restore()
         # On an idle GPU the start event fires at once, and the time until the host has made its
         # launch would count. So the GPU is kept busy meanwhile, by the flush or by a spare launch.
         if cold:
@@ -50,6 +64,7 @@ class Timer:
             cuda.memset_d8_async(self._flush.reserve(size), 0, size, self._stream)
         elif self._launch_ms < _LEAD_IN_BELOW_MS:
             launch()
+            self._restore()
         self._start.record(self._stream)
         for _ in range(launches):
             launch()
@@ -70,6 +85,7 @@ class Timer:
 
     def _capture(self) -> None:
         self._capture_next = False
+        self._restore()
         self._enqueue()
         self._stream.synchronize()
         try:
@@ -77,6 +93,7 @@ class Timer:
         except CaptureError as error:
             print(f"Timing plain launches, since no CUDA graph can be captured: {error}")
             # A library's CUDA runtime may still hold the capture's error, and report it once.
+            self._restore()
             with suppress(RouteError):
                 self._enqueue()
             self._stream.synchronize()

@@ -46,7 +46,8 @@ class Stopping:
         progress = max(_PROGRESS, math.log1p(self._grid.problem.min_gain or 0))
         first = self._trials.positions[np.argmax(times <= times.min() + progress)]
         patience = 32 + 3 * changes if self._budget else 8 + changes
-        return bool(self._trials.builds - first > patience)
+        # A round is planned as a whole, so the rest of it was no attempt to beat that time.
+        return bool(self._trials.builds - first > max(patience, self._grid.problem.batch))
 
     def hopeless(self) -> bool:
         """Whether so many routes have failed that the fault is unlikely to lie in a route."""

@@ -1,0 +1,1 @@
+"""Tunes a CUDA kernel, through nvcc and PyCUDA."""

@@ -1,0 +1,1 @@
+"""Tunes an OpenCL kernel, through PyOpenCL."""
