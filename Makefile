@@ -26,8 +26,8 @@ lint: $(VENV)/.installed-test
 # came later. There, conda-forge's is put where PyOpenCL's wheel looks for drivers.
 pocl: $(VENV)/.installed-pocl
 	@$(OPENCL_DEVICE) || { \
-	  $(CONDA) create --quiet --yes --prefix "$(CURDIR)/$(VENV)/pocl" \
-	    --override-channels --channel conda-forge pocl-cpu && \
+	  { test -d $(VENV)/pocl/etc || $(CONDA) create --quiet --yes --prefix "$(CURDIR)/$(VENV)/pocl" \
+	    --override-channels --channel conda-forge pocl-cpu; } && \
 	  cp $(VENV)/pocl/etc/OpenCL/vendors/pocl.icd $(VENV)/lib/python*/site-packages/pyopencl/.libs/ && \
 	  $(OPENCL_DEVICE); }
 

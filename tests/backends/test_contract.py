@@ -8,8 +8,8 @@ import pytest
 
 from routetune.space.knobs import default_expression, knobs_of, read_database
 from routetune.space.space import Space
-from tests import models
-from tests.project import ROOT
+from tests import kernels, models
+from tests.doubles.swap import SITE, TOOLS
 
 PREPARE = """
 import dataclasses, json, pathlib, sys
@@ -28,8 +28,11 @@ class Driver:
         if backend == "trtexec":
             project.use_trtexec("--accuracyThreshold=0.1")
             (project.folder / "script.json").write_text(json.dumps(project.script))
+        elif backend in ("cuda", "opencl"):
+            project.env |= {"PYTHONPATH": str(SITE), "PATH": f"{project.env['PATH']}:{TOOLS}"}
+            kernels.use_example(project, backend, output="y")
         else:
-            project.env["PYTHONPATH"] = str(ROOT / "tests/doubles/site")
+            project.env["PYTHONPATH"] = str(SITE)
             model = models.save(models.cnn(), project.folder / "model.onnx")
             timing = {"warmup_seconds": 0.001, "max_seconds": 0.01}
             project.config = {"backend": backend, "model": model, "timing": timing}
@@ -41,7 +44,7 @@ class Driver:
         self.identity = self.work(action="identify")["result"]
         self.task |= {"workload": self.workload, "store": str(self.store)}
         self.task["environment"] = self.identity["environment"]
-        self.work(action="set_up")
+        self.setup = self.work(action="set_up")["result"]
 
     def ask(self, arguments, **task):
         answer = subprocess.check_output(
@@ -63,11 +66,12 @@ class Driver:
 
     @property
     def space(self):
-        text = json.dumps(self.identity["knobs"])
+        listed = [*self.identity["knobs"]["tuner_options"], *self.setup["knobs"]]
+        text = json.dumps({"tuner_options": listed})
         return Space.parse(default_expression(knobs_of(read_database(text)), lossy=False), text)
 
 
-@pytest.fixture(params=["onnxruntime", "tensorrt", "trtexec"])
+@pytest.fixture(params=["onnxruntime", "tensorrt", "trtexec", "cuda", "opencl"])
 def driver(request, project):
     return Driver(project, request.param)
 
@@ -79,6 +83,8 @@ def test_identity_is_stable_and_follows_the_model(driver):
     other = models.cnn()
     other.graph.node[1].op_type = "Tanh"
     models.save(other, driver.project.folder / "model.onnx")
+    for source in driver.project.folder.glob("transpose.*"):
+        source.write_text(source.read_text().replace("x < width", "x < width - 1"))
     assert driver.ask(["-c", PREPARE])["result"]["identity"] != driver.workload["identity"]
 
 

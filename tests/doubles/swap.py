@@ -13,7 +13,8 @@ from importlib import import_module
 from pathlib import Path
 
 SITE = Path(__file__).with_name("site")
-_LIBRARIES = ("tensorrt", "pycuda", "pynvml", "cuda", "fake_gpu")
+TOOLS = Path(__file__).with_name("bin")  # goes last on PATH, so that a real nvcc is preferred
+_LIBRARIES = ("tensorrt", "pycuda", "pynvml", "cuda", "fake_gpu", "fake_kernels")
 # These hold on to the libraries, or to a device.
 _USERS = ("routetune.backends.gpu.", "routetune.backends.cuda.", "routetune.backends.tensorrt.")
 

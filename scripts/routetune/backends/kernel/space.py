@@ -132,7 +132,7 @@ class LaunchSpace:
                 uneven = "does not divide the global size, and kernel.guards_bounds is not set"
                 yield f"{extent} % {size} == 0", uneven
             elif len(self._globals) > 1:
-                yield f"{size} <= max({extent}, {usual})", "exceeds the global size"
+                yield f"{size} <= {extent} or {size} == {usual}", "exceeds the global size"
 
     def _of_limits(
         self, device: Limits, limits_of: Callable[[Defines], Limits]

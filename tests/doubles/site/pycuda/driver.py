@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import contextmanager
 
+import fake_kernels
 import numpy as np
 from fake_gpu import DriverFault, Queue, Strict, gpu, require
 
@@ -29,7 +30,16 @@ class RuntimeError(Error):
     pass
 
 
-device_attribute = enum.Enum("device_attribute", ["L2_CACHE_SIZE", "MULTIPROCESSOR_COUNT"])
+_LIMITS = {
+    "MAX_THREADS_PER_BLOCK": 1024,
+    "MAX_SHARED_MEMORY_PER_BLOCK": 49152,
+    **{"MAX_BLOCK_DIM_X": 1024, "MAX_BLOCK_DIM_Y": 1024, "MAX_BLOCK_DIM_Z": 64},
+    **{"MAX_GRID_DIM_X": 2**31 - 1, "MAX_GRID_DIM_Y": 65535, "MAX_GRID_DIM_Z": 65535},
+}
+device_attribute = enum.Enum(
+    "device_attribute", ["L2_CACHE_SIZE", "MULTIPROCESSOR_COUNT", *_LIMITS]
+)
+function_attribute = enum.Enum("function_attribute", ["MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES"])
 
 
 @contextmanager
@@ -75,7 +85,8 @@ class Device(Strict):
         return gpu.bus_id
 
     def get_attribute(self, attribute):
-        return {"L2_CACHE_SIZE": gpu.l2_bytes, "MULTIPROCESSOR_COUNT": 16}[attribute.name]
+        own = {"L2_CACHE_SIZE": gpu.l2_bytes, "MULTIPROCESSOR_COUNT": 16}
+        return (_LIMITS | own)[attribute.name]
 
     def retain_primary_context(self):
         return Context()
@@ -171,6 +182,47 @@ def memcpy_dtoh_async(dest, src, stream):
     content = _bytes(dest)
     with _call("cuMemcpyDtoHAsync"):
         stream._queue.put("copy out", lambda: np.copyto(content, gpu.at(src, content.size)))
+
+
+def memcpy_dtod_async(dest, src, size, stream):
+    with _call("cuMemcpyDtoDAsync"):
+        stream._queue.put("copy", lambda: np.copyto(gpu.at(dest, size), gpu.at(src, size)))
+
+
+class Module(Strict):
+    def __init__(self, image):
+        self._image = image
+
+    def get_function(self, name):
+        with _call("cuModuleGetFunction"):
+            if name.encode() not in self._image:
+                raise DriverFault("named symbol not found")
+        return Function(name)
+
+
+def module_from_buffer(buffer):
+    require(type(buffer) is bytes, "an image is bytes")
+    with _call("cuModuleLoadDataEx"):
+        if not fake_kernels.is_whole(buffer):
+            raise DriverFault("device kernel image is invalid")
+    return Module(buffer)
+
+
+class Function(Strict):
+    def __init__(self, name):
+        self._name = name
+
+    def get_attribute(self, attribute):
+        return {"MAX_THREADS_PER_BLOCK": 512, "SHARED_SIZE_BYTES": 0}[attribute.name]
+
+    def __call__(self, *args, grid, block, shared, stream):
+        require(all(isinstance(arg, np.number) for arg in args), "a parameter has no C type")
+        for sizes in (grid, block):
+            require(type(sizes) is tuple and [*map(type, sizes)] == [int] * 3, "three plain ints")
+        with _call("cuLaunchKernel"):
+            if np.prod(block) > 512 or shared > _LIMITS["MAX_SHARED_MEMORY_PER_BLOCK"]:
+                raise DriverFault("too many resources requested for launch")
+            stream._queue.put("kernel", lambda: fake_kernels.run(self._name, grid, block, args))
 
 
 def memset_d8_async(dest, data, size, stream):
