@@ -37,6 +37,10 @@ def test_sizes_share_one_compiled_program_and_defines_do_not(tmp_path):
     assert (study.engine / "kernel.cl").read_text().startswith("#define V 2\n")
 
 
+def test_a_fixed_size_is_checked_against_the_kernels_own_default(tmp_path):
+    assert loss(Study(tmp_path, over_x(tmp_path, "x[i] = size;")).trial(local_x=8)) == 0.5
+
+
 def test_one_wrong_value_among_many_shows(tmp_path):
     body = "x[i] = size == 8 && i == 5 ? 1.01f : 1;"
     study = Study(tmp_path, over_x(tmp_path, body, arguments=[X, N | {"value": 1 << 20}]))

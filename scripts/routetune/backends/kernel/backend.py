@@ -11,7 +11,7 @@ from typing import ClassVar
 from routetune.backends.base import Identity, Order, Outcome, Setup, Workload
 from routetune.backends.in_process import InProcess
 from routetune.backends.kernel import references, table
-from routetune.backends.kernel.description import Kernel
+from routetune.backends.kernel.description import Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, Limits, Program
 from routetune.backends.kernel.runner import DeviceArrays, KernelRunner
 from routetune.backends.kernel.source import with_defines
@@ -57,12 +57,12 @@ class KernelBackend(InProcess):
         constraints = list(space.conditions)
         if settings.routes or settings.route_file or settings.constraints:
             notes.append("the config's routes and constraints choose among these.")
-        if not (settings.routes or settings.route_file) and settings.search == "auto":
+        own_expression = settings.routes or settings.route_file or settings.mode != "tuning"
+        if settings.search == "auto" and not own_expression:
             constraints += space.without_aliases()
         outputs = [one for one in self.kernel.arguments if one.output]
         return Setup(
             floors={one.name: floor_for(one.type) for one in outputs},
-            against_default=True,
             knobs=[knob.entry() for knob in space.knobs],
             constraints=constraints,
             notes=notes,
@@ -73,7 +73,7 @@ class KernelBackend(InProcess):
         self.build(order.route, order.folder)
         with self.open(order.folder) as runner:
             build_s = perf_counter() - began
-            self._keep_references(order.default or order.folder, kept)
+            self._keep_references(kept)
             accuracy = references.check(runner.infer({}), kept, self.settings.accuracy)
             fingerprint = runner.fingerprint()
             timing = order.known_timing(fingerprint)
@@ -93,16 +93,13 @@ class KernelBackend(InProcess):
 
     def build(self, route: dict[str, str], folder: Path) -> None:
         launch = self.kernel.launch(route)
-        source = self._text(launch.defines)
-        (folder / self.source_file).write_text(source, encoding="utf-8")
-        (folder / self.program_file).write_bytes(self.device.compile(source, self.kernel))
+        (folder / self.source_file).write_text(self._text(launch.defines), encoding="utf-8")
+        (folder / self.program_file).write_bytes(self._image(launch.defines))
         table.write_table(folder, self.kernel, self.device, launch)
 
     def open(self, folder: Path) -> KernelRunner:
         launch = table.read_launch(folder)
-        program = self._program((folder / self.program_file).read_bytes())
-        with self.device.assigning_blame():
-            return KernelRunner(self._arrays, self.kernel, program, launch)
+        return self._runner((folder / self.program_file).read_bytes(), launch)
 
     def memory_in_use(self) -> int:
         return sum(self._bytes.values())
@@ -133,12 +130,22 @@ class KernelBackend(InProcess):
                 self._programs[image] = self.device.load(image, self.kernel)
         return self._programs[image]
 
-    def _limits(self, defines: dict[str, str]) -> Limits:
-        return self._program(self.device.compile(self._text(defines), self.kernel)).limits
+    def _image(self, defines: dict[str, str]) -> bytes:
+        return self.device.compile(self._text(defines), self.kernel)
 
-    def _keep_references(self, default: Path, kept: Path) -> None:
+    def _limits(self, defines: dict[str, str]) -> Limits:
+        return self._program(self._image(defines)).limits
+
+    def _runner(self, image: bytes, launch: Launch) -> KernelRunner:
+        program = self._program(image)
+        with self.device.assigning_blame():
+            return KernelRunner(self._arrays, self.kernel, program, launch)
+
+    def _keep_references(self, kept: Path) -> None:
+        """From the kernel's own default, so that a fixed size or a policy is checked as well."""
         outputs = [one.name for one in self.kernel.arguments if one.output]
         if not all(references.is_whole(kept, name, self._bytes[name]) for name in outputs):
-            with self.open(default) as runner:
+            launch = self.kernel.launch({})
+            with self._runner(self._image(launch.defines), launch) as runner:
                 found = runner.infer({})
                 references.keep_references(found, [one.name for one in runner.written], kept)
