@@ -26,6 +26,12 @@ def test_the_global_size_follows_the_shapes_and_the_files(tmp_path):
     assert arrays.mapped(tmp_path / "kernel", "x")[:24].view("f4").tolist() == list(range(6))
 
 
+def test_the_command_lines_text_is_understood(tmp_path):
+    arguments = [X | {"output": "true"}, N | {"value": "64"}]
+    study = prepared(tmp_path, arguments=arguments, local_size=["16"], guards_bounds="false")
+    assert study.backend.kernel == prepared(tmp_path).backend.kernel
+
+
 def test_random_values_keep_to_their_range(tmp_path):
     prepared(tmp_path, arguments=[X | {"type": "int16", "range": [-2, 1]}, N])
     assert set(arrays.mapped(tmp_path / "kernel", "x")[:128].view("i2").tolist()) == {-2, -1, 0, 1}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from routetune.backends.base import Workload
 from routetune.backends.kernel.arguments import Arguments
@@ -65,14 +66,26 @@ def _checked(settings: Settings) -> Json:
     for key in _FOR_MODELS:
         if getattr(settings, key):
             raise ConfigError(f"backend: {settings.backend} takes a kernel, and no {key} key.")
-    if fault := problem("kernel", {"kernel": settings.kernel}):
+    given: Json = _with_switches(settings.kernel)
+    if fault := problem("kernel", {"kernel": given}):
         raise ConfigError(f"The config is not valid. {fault}")
-    if any(map(_BRINGS_IN_FILES.search, settings.kernel.get("options", ()))):
+    if any(map(_BRINGS_IN_FILES.search, given.get("options", ()))):
         raise ConfigError(
             "kernel.options brings in headers, whose changes would go unnoticed. "
             "List their folders in kernel.include_dirs."
         )
-    return settings.kernel
+    return given
+
+
+def _with_switches(value: Any, key: str = "") -> Any:
+    """Snakemake reads all that is nested in --config as text."""
+    if isinstance(value, dict):
+        return {name: _with_switches(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_switches(item) for item in value]
+    if key in ("guards_bounds", "output", "restore"):
+        return {"true": True, "false": False}.get(str(value).lower(), value)
+    return value
 
 
 def _values(name: str, listed: object) -> list[str]:
