@@ -14,7 +14,7 @@ from routetune.errors import ConfigError
 from routetune.files import Json, digest, write_text
 from routetune.schemas import problem
 
-_FOR_MODELS = ("model", "trtexec", "inputs", "values", "references", "plugins", "knob_file")
+_FOR_MODELS = ("model", "trtexec", "inputs", "values", "references", "plugins", "knob_file", "mix")
 _BRINGS_IN_FILES = re.compile(r"(^|\s)(-I|-include|-isystem|--include-path|--pre-include)")
 # Starting a job and planning a round take about as long as this many sizes do.
 _PER_JOB = 32
