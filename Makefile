@@ -8,13 +8,13 @@ RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
-.PHONY: run test lint pocl test-gpu bench
+.PHONY: run test lint pocl test-slurm test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
 test: lint pocl
-	$(BIN)/pytest -n auto --ignore tests/gpu
+	$(BIN)/pytest -n auto --ignore tests/gpu --ignore tests/slurm
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -30,6 +30,10 @@ pocl: $(VENV)/.installed-pocl
 	    --override-channels --channel conda-forge pocl-cpu; } && \
 	  cp $(VENV)/pocl/etc/OpenCL/vendors/pocl.icd $(VENV)/lib/python*/site-packages/pyopencl/.libs/ && \
 	  $(OPENCL_DEVICE); }
+
+# As root, on Debian or Ubuntu. It installs SLURM, and refuses a machine that has one configured.
+test-slurm: $(VENV)/.installed-test
+	$(BIN)/pytest tests/slurm
 
 # Uses the active environment, which has the machine's own TensorRT and PyCUDA.
 test-gpu:

@@ -21,8 +21,7 @@ include: "workflow/rules/verdict.smk"
 rule all:
     default_target: True
     input:
-        rules.publish.output,
-        all_waves,
+        everything,
 
 
 onsuccess:

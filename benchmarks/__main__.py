@@ -3,7 +3,16 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("search_quality", "workflow_models", "verdicts", "workflow_cost", "kernels")
+BENCHMARKS = (
+    "search_quality",
+    "workflow_models",
+    "precision",
+    "parts",
+    "scaling",
+    "verdicts",
+    "workflow_cost",
+    "kernels",
+)
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

@@ -25,6 +25,7 @@ flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
 def note(event, **facts):
     device = os.environ.get("CUDA_VISIBLE_DEVICES")
     row = {"event": event, "at": time.time(), "device": device, "argv": sys.argv[1:], **facts}
+    row["job"] = os.environ.get("SLURM_JOB_ID")
     with SCRIPT.with_name("calls.jsonl").open("a") as calls:
         calls.write(json.dumps(row) + "\n")
 

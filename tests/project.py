@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -76,6 +77,21 @@ class Project:
         fresh, self._seen = builds[self._seen :], len(builds)
         return sorted(self.changes(row["route"]) for row in fresh)
 
+    def busy(self):
+        """By device, when each build began and ended. One that was killed is left out."""
+        spans, began = {}, {}
+        for row in self.calls("build", "built"):
+            key = (row["device"], row["route"], *row["argv"])
+            if row["event"] == "build":
+                began[key] = row["at"]
+            else:
+                spans.setdefault(row["device"], []).append((began[key], row["at"]))
+        return spans
+
+    def assert_no_device_was_shared(self):
+        for spans in self.busy().values():
+            assert all(one[1] <= after[0] for one, after in pairwise(sorted(spans)))
+
     def changes(self, route):
         defaults = {f"{name}={values[0]}" for name, values in self.script["knobs"].items()}
         return " ".join(sorted(set(route.split()) - defaults))
@@ -88,8 +104,12 @@ class Project:
             time.sleep(0.02)
 
     @property
+    def summary(self):
+        return json.loads((self.results / "summary.json").read_text())
+
+    @property
     def study(self):
-        return json.loads((self.results / "summary.json").read_text())["studies"][0]
+        return self.summary["studies"][0]
 
     @property
     def trials(self):

@@ -15,7 +15,7 @@ if SCRIPTS.is_dir():
 os.environ["ROUTETUNE_PYTHON"] = sys.executable
 
 from routetune.files import read_json
-from routetune.jobs.launch import Launch
+from routetune.jobs.launch import RESOURCES, Launch
 
 launch = Launch(workflow, config)
 RUN = "results/.runs/{run}"
@@ -37,16 +37,31 @@ def device_threads(wildcards):
     return launch.request(wildcards.run)["job_threads"]
 
 
-def device_gpus(wildcards):
-    return launch.request(wildcards.run)["gpu"]
+def device_resource(name):
+    def value(wildcards, attempt):
+        return launch.resource(name, wildcards.run, wildcards.get("route"), attempt)
+
+    return value
 
 
-def this_run(wildcards):
-    return str(launch.folder)
+DEVICE = {name: device_resource(name) for name in RESOURCES}
 
 
-def this_verdict(wildcards):
-    return str(rules.verdict.output[0]).format(run=launch.id)
+def run_of_study(wildcards):
+    return RUN.format(run=launch.run_of(wildcards.study))
+
+
+def first_run(wildcards):
+    return RUN.format(run=next(iter(launch.runs)))
+
+
+def unfinished_studies(wildcards):
+    return expand(str(rules.publish.output[0]), run=launch.unfinished)
+
+
+def everything(wildcards):
+    """Where all is done, a file that no rule makes, which spares building the DAG."""
+    return "results/.runs/gathered.json" if launch.done else rules.gather.output
 
 
 def wave_of(run, wave):
@@ -83,17 +98,19 @@ def waves(run):
 
 
 def all_waves(wildcards):
-    return list({path: None for plan, jobs in waves(launch.id) for path in (plan, *jobs.values())})
+    return list(
+        {path: None for plan, jobs in waves(wildcards.run) for path in (plan, *jobs.values())}
+    )
 
 
 def last_plan(wildcards):
-    return list(waves(wildcards.get("run") or launch.id))[-1][0]
+    return list(waves(wildcards.run))[-1][0]
 
 
 def job_of_index(wildcards):
     """The job of that route or, where the store has it, the first plan that lists it."""
     index = int(wildcards.index)
-    for plan, jobs in waves(launch.id):
+    for plan, jobs in waves(launch.run_of(wildcards.study)):
         if index in jobs:
             return jobs[index]
         if not jobs or index < read_json(Path(plan))["settled_below"]:

@@ -1,5 +1,5 @@
-def this_split(wildcards):
-    return str(rules.write_parts.output[0]).format(run=launch.id)
+def of_each_study(name):
+    return lambda wildcards: expand(f"{RUN}/{name}.done", run=list(launch.runs))
 
 
 rule write_parts:
@@ -13,21 +13,28 @@ rule write_parts:
         step("split", "{output:q}")
 
 
+rule join_parts:
+    """Writes results/STUDY/merged/model.onnx."""
+    input:
+        rules.write_parts.output,
+    output:
+        temp(f"{RUN}/merge.done"),
+    log:
+        f"{RUN}/logs/merge.log",
+    localrule: True
+    shell:
+        step("merge", "{output:q}")
+
+
 rule split:
     """Stops after splitting the model into parts."""
     input:
-        this_split,
+        of_each_study("split"),
     localrule: True
 
 
 rule merge:
-    """Joins the parts, edited or not, into results/STUDY/merged/model.onnx."""
+    """Stops after joining the parts again, edited or not."""
     input:
-        this_split,
-    log:
-        "results/.runs/logs/merge.log",
+        of_each_study("merge"),
     localrule: True
-    params:
-        run=this_run,
-    shell:
-        step("merge", run="{params.run}")

@@ -19,6 +19,6 @@ rule probe:
         f"{RUN}/logs/probe.log",
     threads: device_threads
     resources:
-        gpu=device_gpus,
+        **DEVICE,
     shell:
         step("probe")

@@ -22,7 +22,7 @@ rule trial:
         f"{RUN}/logs/wave-{{wave}}-{{route}}.log",
     threads: device_threads
     resources:
-        gpu=device_gpus,
+        **DEVICE,
     shell:
         step("trial", "{wildcards.route} {output:q}")
 
@@ -37,6 +37,6 @@ rule route:
         "results/.runs/logs/{study}-{index}.log",
     localrule: True
     params:
-        run=this_run,
+        run=run_of_study,
     shell:
         step("route", "{wildcards.index}", run="{params.run}")

@@ -8,23 +8,37 @@ rule verdict:
         f"{RUN}/logs/verdict.log",
     threads: device_threads
     resources:
-        gpu=device_gpus,
+        **DEVICE,
     shell:
         step("verdict")
 
 
 rule publish:
-    """Hands over the engine, with the summary and the table of trials."""
+    """Hands over a study's engine. Each study waits for its own checkpoints here, and no other's."""
     input:
-        verdict=this_verdict,
+        all_waves,
+        verdict=rules.verdict.output,
         plan=last_plan,
+    output:
+        f"{RUN}/published.json",
+    log:
+        f"{RUN}/logs/publish.log",
+    localrule: True
+    shell:
+        step("publish", "{input.plan:q}")
+
+
+rule gather:
+    """Writes the summary and the table of trials, over all studies."""
+    input:
+        unfinished_studies,
     output:
         "results/summary.json",
         "results/trials.csv",
     log:
-        "results/.runs/logs/publish.log",
+        "results/.runs/logs/gather.log",
     localrule: True
     params:
-        run=this_run,
+        run=first_run,
     shell:
-        step("publish", "{input.plan:q}", run="{params.run}")
+        step("gather", run="{params.run}")

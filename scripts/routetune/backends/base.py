@@ -55,6 +55,8 @@ class Order:
     folder: Path  # empty; all that is left in it is the engine
     default: Path | None  # the default route's engine, or None where this is that route
     known_timing: Callable[[str], Json | None]  # of an engine with this fingerprint
+    # A build may start beside the default's. Call this before using that engine or its outputs.
+    await_default: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

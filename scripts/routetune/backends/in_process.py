@@ -143,6 +143,7 @@ class InProcess(Backend):
     def _try(self, order: Order, kept: Path, began: float, spread: bool = False) -> Outcome:
         self.build(order.route, order.folder)
         build_s = perf_counter() - began
+        order.await_default()
         timed = tensors.load(Path(self.case.timed))
         before = self.memory_in_use()
         with self.open(order.folder) as runner:

@@ -15,12 +15,16 @@ def prune_in_passing(run: Run, judge: Judge, planned: int) -> None:
     ours = [route_id for route_id in run.store.engine_ids() if run.member(route_id).exists()]
     trials = [trial for route_id in ours if (trial := judge.trial(route_id))]
     if default := judge.trial(run.space.baseline.id):
-        kept = [default, *finalists(trials, default, planned), *spares(trials, default)]
-        _remove(run, [trial.route.id for trial in trials], kept)
+        _remove(run, [trial.route.id for trial in trials], wanted(trials, default, planned))
+
+
+def wanted(trials: Sequence[Trial], default: Trial, planned: int) -> list[Trial]:
+    return [default, *finalists(trials, default, planned), *spares(trials, default)]
 
 
 def prune_after_verdict(run: Run, trials: Sequence[Trial], default: Trial, planned: int) -> None:
     kept = [default, *finalists(trials, default, planned)[:_BEST_FEW], *spares(trials, default)]
+    run.claims.stake(trial.route.id for trial in kept)
     _remove(run, run.store.engine_ids(), kept)
 
 
@@ -30,7 +34,7 @@ def _remove(run: Run, route_ids: Iterable[str], kept: Iterable[Trial]) -> None:
     store = run.store
     # With recent winners at hand, going back to earlier settings needs no build.
     latest = (store.read("verdicts", "latest") or {}).get("engines", [])[-_EARLIER_VERDICTS:]
-    spared = {trial.route.id for trial in kept}.union(*latest)
+    spared = {trial.route.id for trial in kept}.union(*latest, run.claims.of_others())
     for route_id in route_ids:
         if route_id not in spared:
             store.remove_engine(route_id)

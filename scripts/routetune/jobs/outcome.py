@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from routetune.files import Json, write_text
+from routetune.files import Json, write_json
 from routetune.jobs.run import Run
 from routetune.report.results import publish_study
 from routetune.space.route import Route
@@ -75,8 +75,7 @@ class Outcome:
             "environment": run.probed["environment"],
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
-        publish_study(study, space, run.store, rows)
-        write_text(run.folder / "published", "")
+        write_json(run.published, publish_study(study, space, run.store, rows))
 
     def _best_so_far(self, default: Trial) -> Json:
         eligible = (trial for trial in self.trials.values() if trial.eligible)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from statistics import median
 
 from routetune.errors import ConfigError
 from routetune.files import digest
@@ -17,6 +18,7 @@ from routetune.study.ledger import Entry, Ledger
 from routetune.study.trials import Trial
 
 _SMALLEST_BATCH = 4  # smaller rounds would spend more on planning than they save in builds
+_MOST_UNSEEN_PER_JOB = 4  # a search that learns would waste the builds of a longer job
 _LONGEST_ROUND = 10_000  # with a budget, a sweep is listed this much at a time
 
 
@@ -46,12 +48,13 @@ class Rounds:
             ruled_out = route != space.baseline and run.policies.forbidden(route.as_dict())
             return constraints(values) and not ruled_out
 
+        per_slot = max(run.workload.per_job, min(self.per_job, _MOST_UNSEEN_PER_JOB))
         guide, operators = guide_of(run), run.workload.operators
         if guide.ladders:
             operators = [*(operators or ()), "QuantizeLinear"]
         problem = Problem(
             space,
-            batch=slots * max(-(-_SMALLEST_BATCH // slots), run.workload.per_job),
+            batch=slots * max(-(-_SMALLEST_BATCH // slots), per_slot),
             seed=settings.seed,
             allowed=allowed if conditions or settings.forbid else None,
             min_gain=settings.min_gain,
@@ -66,6 +69,20 @@ class Rounds:
         terms = [replace(t, values=_in_order(t.values, t.knob.values)) for t in space.terms]
         ordered = Space(sorted(terms, key=lambda term: term.name))
         return create_search(settings.search, replace(problem, space=ordered))
+
+    @cached_property
+    def seconds_a_trial(self) -> float:
+        """0 until one has been seen."""
+        seen = [t.record["wall_s"] for t in self.trials.values() if "wall_s" in t.record]
+        return median(seen) if seen else 0.0
+
+    @cached_property
+    def per_job(self) -> int:
+        """On a cluster, enough trials to be worth the queue."""
+        run = self._run
+        if not (run.request["cluster"] and self.seconds_a_trial):
+            return run.workload.per_job
+        return max(run.workload.per_job, round(run.settings.seconds_per_job / self.seconds_a_trial))
 
     def pending(self) -> list[Entry]:
         """The routes to build next, after as many rounds as the store can answer."""

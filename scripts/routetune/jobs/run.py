@@ -1,4 +1,4 @@
-"""One run of the workflow, as its steps see it.
+"""One study's run of the workflow, as its steps see it.
 
 Snakemake sees only a run's own files, which are new each time that anything has changed. What is
 costly is in the store, keyed by identity, so no rerun trigger decides what is reused.
@@ -21,6 +21,7 @@ from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of
 from routetune.space.precision import Layout
 from routetune.space.space import Space
+from routetune.study.claims import Claims
 from routetune.study.ledger import Ledger
 from routetune.study.policy import Policies
 from routetune.study.slots import Slot
@@ -28,14 +29,16 @@ from routetune.study.store import Store
 from routetune.study.trials import Judge
 
 RUNS = RESULTS / ".runs"
-STORE = RESULTS / ".store"
-SEAL = RUNS / "finished.json"
+GATHERED = RUNS / "gathered.json"  # the seal of the summary and the table
+ENDED = RUNS / "ended"  # a cluster's job touches it as it ends
 
 
 class Run:
     def __init__(self, folder: Path, log: Path) -> None:
         self.folder, self.log = folder, log
         self.scratch = (folder / "scratch").absolute()
+        self.published = folder / "published.json"  # its part of the summary and the table
+        self.stopped = folder / "stopped"  # there once no more of its jobs should run
         self.request = read_json(folder / "request.json")
         self.settings = Settings.of(self.request["config"])
         self.name: str = self.request["name"]
@@ -62,7 +65,11 @@ class Run:
 
     @cached_property
     def store(self) -> Store:
-        return Store((STORE / self.probed["study_id"]).absolute())
+        return Store(Path(self.settings.store).expanduser().absolute() / self.probed["study_id"])
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(self.store, self.name)
 
     @cached_property
     def tolerance(self) -> Tolerance:
@@ -100,7 +107,15 @@ class Run:
         """On the console and in the step's log."""
         with self.log.open("a", encoding="utf-8") as log:
             for stream in (log, sys.stderr):
-                print(f"routetune: {sentence}", file=stream)
+                print(f"routetune: {self.label(sentence)}", file=stream)
+
+    def error(self) -> str | None:
+        path = self.folder / "error.txt"
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
+    def label(self, line: str) -> str:
+        """With the study's name, where there are several."""
+        return line if self.request["studies"] == 1 else f"{self.name}: {line}"
 
     def out_of_time(self) -> bool:
         seconds = self.settings.budget.seconds
@@ -126,3 +141,8 @@ class Run:
         if task["action"] != "trial":
             seconds = max(seconds, 120)  # a tight limit is meant for builds
         return run_worker(task, slot, log or self.log, seconds)
+
+
+def all_runs(log: Path) -> list[Run]:
+    """One for each study of the config, in its order."""
+    return [Run(RUNS / name, log) for name in read_json(RUNS / "runs.json")["runs"]]

@@ -17,6 +17,7 @@ import psutil
 
 from routetune.errors import ConfigError, KilledError, MachineError, RouteError
 from routetune.files import Json
+from routetune.jobs.early import PostponedError
 from routetune.study.slots import Slot
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -28,7 +29,12 @@ _BROKEN_MACHINE = re.compile(
     r"|CUDA_ERROR_NO_DEVICE|error while loading shared libraries).*$",
     re.IGNORECASE | re.MULTILINE,
 )
-_FAULTS = {"config": ConfigError, "machine": MachineError, "route": RouteError}
+_FAULTS = {
+    "config": ConfigError,
+    "machine": MachineError,
+    "route": RouteError,
+    "postponed": PostponedError,
+}
 
 
 class OverdueError(RouteError):

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import sys
+import time
 import traceback
 from dataclasses import asdict
 from functools import lru_cache, partial
@@ -14,6 +15,7 @@ from routetune.backends.base import Backend, Order, Workload
 from routetune.config import Settings
 from routetune.errors import ConfigError, KilledError, MachineError, RouteError
 from routetune.files import Json
+from routetune.jobs.early import PostponedError, await_default
 from routetune.study.store import Store
 
 _MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE}
@@ -52,6 +54,7 @@ def perform(task: Json) -> object:
         folder=Path(task["folder"]),
         default=store.engine(task["default"]) if task["default"] else None,
         known_timing=partial(store.read, "timings"),
+        await_default=partial(await_default, store, task, time.monotonic()),
     )
     return asdict(backend.trial(order, store.folder))
 
@@ -61,8 +64,9 @@ def _check_device(backend: Backend, expected: dict[str, str]) -> None:
         if expected.get(key) != found:
             raise MachineError(
                 f"This job has {key} '{found}', but the study has '{expected.get(key)}', and their "
-                "timings must not mix. Choose devices of one model, with CUDA_VISIBLE_DEVICES or "
-                "on a cluster with the gpu_model resource, and run again."
+                "timings must not mix. Pin the GPU model with `devices: [MODEL]` in the config, "
+                "or on a cluster choose like nodes with --default-resources slurm_partition=NAME "
+                "or constraint=FEATURE, and run again."
             )
 
 
@@ -75,6 +79,8 @@ def answer(task: Json) -> Json:
         return {"fault": "config", "message": str(error)}
     except (MachineError, ImportError) as error:
         return {"fault": "machine", "message": str(error)}
+    except PostponedError as error:
+        return {"fault": "postponed", "message": str(error)}
     except RouteError as error:
         return {"fault": "route", "message": str(error)}
     except Exception as error:

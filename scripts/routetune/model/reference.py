@@ -27,7 +27,8 @@ def write_references(case: Case, settings: Settings, folder: Path) -> str:
     if not outputs and settings.accuracy.reference == "auto":
         source, outputs = "onnxruntime", _unoptimized(case, settings.threads)
     for path in _paths(case, folder):
-        path.unlink(missing_ok=True)
+        if path.exists() and not _whole(path):  # a whole one may be in another run's use
+            path.unlink(missing_ok=True)
     if outputs:
         _save(case, folder, outputs)
     else:

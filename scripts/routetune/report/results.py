@@ -13,6 +13,7 @@ from routetune.study.store import FORMAT, Store
 from routetune.study.trials import Trial
 
 RESULTS = Path("results")
+SUMMARY, TABLE = RESULTS / "summary.json", RESULTS / "trials.csv"
 _COLUMNS = (
     *("study", "index", "route", "status", "time_ms", "reason", "changes", "round", "loss"),
     *("median_ms", "mean_ms", "p90_ms", "p99_ms", "noise", "build_s", "timing_s", "engine_bytes"),
@@ -50,9 +51,8 @@ def publish_trial(study: str, space: Space, store: Store, entry: Entry, trial: T
 
 def publish_study(
     study: Json, space: Space, store: Store, trials: Sequence[tuple[Entry, Trial]]
-) -> None:
-    import pandas as pd  # a trial's job imports this module too, and must start quickly
-
+) -> Json:
+    """Writes each trial's file, and gives what `publish_all` needs of the study."""
     rows = []
     for entry, trial in trials:
         document = _valid("trial", publish_trial(study["name"], space, store, entry, trial))
@@ -63,10 +63,19 @@ def publish_study(
     for path in (RESULTS / study["name"] / "routes").glob("*.json"):
         if path.name not in current:
             path.unlink()
-    with replacing(RESULTS / "trials.csv") as temporary:
+    return {"study": study, "rows": rows}
+
+
+def publish_all(published: Sequence[Json], failures: Sequence[Json]) -> list[Path]:
+    """Gives the files that it wrote."""
+    import pandas as pd  # a trial's job imports this module too, and must start quickly
+
+    rows = [row for one in published for row in one["rows"]]
+    with replacing(TABLE) as temporary:
         pd.DataFrame(rows, columns=_COLUMNS, dtype=object).to_csv(temporary, index=False)
-    summary = _valid("summary", {"format": FORMAT, "studies": [study]})
-    write_json(RESULTS / "summary.json", summary, indent=2)
+    summary = {"format": FORMAT, "studies": [one["study"] for one in published]}
+    write_json(SUMMARY, _valid("summary", summary | {"failures": list(failures)}), indent=2)
+    return [SUMMARY, TABLE]
 
 
 def _valid(schema: str, document: Json) -> Json:

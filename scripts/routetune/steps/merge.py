@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from routetune.errors import RouteError
-from routetune.files import token
+from routetune.files import token, write_text
 from routetune.jobs.parts import Parts
 from routetune.jobs.run import Run
 from routetune.measure.losses import compare
 from routetune.measure.tolerance import Tolerance
 
 
-def main(run: Run) -> None:
+def main(run: Run, done: str) -> None:
     parts, draft = Parts(run), run.scratch / token()
     parts.merge(draft / "model.onnx")
     (folder := parts.folder.with_name("merged")).mkdir(exist_ok=True)
@@ -18,6 +18,7 @@ def main(run: Run) -> None:
     for path in draft.iterdir():
         path.replace(folder / path.name)
     run.say(f"{folder / 'model.onnx'} is the parts as one model. {_check(run, parts, folder)}")
+    write_text(Path(done), "")
 
 
 def _check(run: Run, parts: Parts, folder: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from itertools import pairwise
 
 from routetune.files import read_json, write_json
+from routetune.jobs.engines import wanted
 from routetune.jobs.rounds import Rounds
 from routetune.jobs.run import Run
 from routetune.study.finalists import finalists
@@ -29,12 +30,14 @@ def main(run: Run, wave: str) -> None:
     rounds.save()
     write_json(run.folder / "ledger.json", rounds.ledger.as_json())
     engines = set(run.store.engine_ids())
-    followers = share_out(
-        [entry.route.id for entry in jobs], run.workload.per_job, run.request["slots"]
-    )
+    followers = share_out([entry.route.id for entry in jobs], rounds.per_job, run.request["slots"])
+    default, trials = rounds.trials.get(run.space.baseline), list(rounds.trials.values())
+    kept = wanted(trials, default, len(rounds.ledger.entries)) if default else []
+    run.claims.stake([*(entry.route.id for entry in jobs), *(trial.route.id for trial in kept)])
     for entry in [*jobs, *(e for e in rounds.ledger.entries if e.route.id in engines)]:
         member = entry.as_json() | {"planned": len(rounds.ledger.entries)}
-        member["followers"] = followers.get(entry.route.id, [])
+        member["followers"] = others = followers.get(entry.route.id, [])
+        member["seconds"] = rounds.seconds_a_trial * (1 + len(others))
         write_json(run.member(entry.route.id), member)
     waiting = [entry for entry in rounds.ledger.entries if entry.route not in rounds.trials]
     effects = [] if jobs else rounds.search.effects(rounds.history())
@@ -64,14 +67,17 @@ def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
     rounds.check_default()
     entries = {entry.route: entry for entry in rounds.ledger.entries}
     baseline = run.space.baseline
-    # The others are timed beside the default's engine, and if it fails there is no study.
-    if baseline not in rounds.trials or run.store.manifest(baseline.id) is None:
-        return [entries[baseline]]
     asked = set(run.request["indices"])
+    # The others are timed beside the default's engine, and if it fails there is no study. So
+    # they only fill the devices that would be idle meanwhile.
+    if baseline not in rounds.trials or run.store.manifest(baseline.id) is None:
+        alone = asked or run.workload.one_process or run.request["studies"] > 1
+        others = [] if alone else [entry for entry in pending if entry.route != baseline]
+        return [entries[baseline], *others][: run.request["slots"]]
     if asked and asked <= {entry.index for entry in entries.values()}:
         return [entry for entry in pending if entry.index in asked and not run.out_of_time()]
     if pending and not run.out_of_time():
-        per_slot = max(_WAVE_PER_SLOT, _FEWEST_JOBS_PER_SLOT * run.workload.per_job)
+        per_slot = max(_WAVE_PER_SLOT, _FEWEST_JOBS_PER_SLOT * rounds.per_job)
         return pending[: max(per_slot * run.request["slots"], len(rounds.trials) // 2)]
     # The leader's engine may have been deleted, or given up while other settings ruled it out.
     ranked = finalists(rounds.trials.values(), rounds.trials[baseline], len(entries))

@@ -35,7 +35,7 @@ def main(run: Run) -> None:
 
 
 def _set_up(run: Run, slot: Slot) -> Json:
-    run.store.folder.mkdir(parents=True, exist_ok=True)
+    run.store.made()
     setup: Json = run.work(slot, {"action": "set_up"})
     return setup
 

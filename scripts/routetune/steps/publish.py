@@ -4,10 +4,11 @@ import shutil
 from pathlib import Path
 
 from routetune.errors import MachineError
-from routetune.files import Json, file_digest, file_stamp, read_json, token, write_json
+from routetune.files import Json, file_stamp, read_json, token, write_json
 from routetune.jobs.engines import prune_after_verdict
 from routetune.jobs.outcome import OUT_OF_TIME, Outcome
-from routetune.jobs.run import SEAL, Run
+from routetune.jobs.run import Run
+from routetune.jobs.seal import write_seal
 from routetune.report.results import RESULTS
 from routetune.space.route import Route
 from routetune.study.policy import REPRODUCIBLE
@@ -59,20 +60,10 @@ def _write_policy(run: Run, winner: Route, verdict: Json) -> None:
 
 
 def _seal(run: Run) -> None:
-    """Notes what the results rest on, so that the next run can tell if it has anything to do."""
     results = [path for path in (RESULTS / run.name).rglob("*") if "__pycache__" not in path.parts]
     stamps = {str(path): file_stamp(path) for path in results if path.is_file()}
     index = run.parts_folder / "parts.json"  # parts that are made later may be edited too
     stamps[str(index)] = file_stamp(index)
-    # Snakemake touches a rule's outputs after it, so those go by their content.
-    tables = [RESULTS / "summary.json", RESULTS / "trials.csv"]
-    tables += [path for path in run.folder.glob("*.json") if path.name != "request.json"]
-    write_json(
-        SEAL,
-        {
-            "run": run.folder.name,
-            "digest": run.request["digest"],
-            "stamps": run.prepared["stamps"] | stamps,
-            "digests": {str(path): file_digest(path) for path in tables},
-        },
-    )
+    outputs = [path for path in run.folder.glob("*.json") if path.name != "request.json"]
+    terms = run.request["digest"]
+    write_seal(run.folder / "seal.json", terms, run.prepared["stamps"] | stamps, outputs)

@@ -1,16 +1,23 @@
-"""Publishes what a run had measured when it was interrupted or a job failed."""
+"""Publishes what each study had measured when the run was interrupted or a job failed."""
 
 from routetune.files import Json
 from routetune.jobs.outcome import Outcome
-from routetune.jobs.run import Run
+from routetune.jobs.run import Run, all_runs
 from routetune.report.results import RESULTS
-from routetune.steps.verdict import stands
+from routetune.steps import gather
+from routetune.steps.verdict import stands, terms_of
 from routetune.study.store import holds
 
 
 def main(run: Run) -> None:
-    failed = (run.folder / "error.txt").exists()
-    why = "the run stopped at an error" if failed else "the run was interrupted"
+    for one in all_runs(run.log):
+        if (one.folder / "ledger.json").exists() and not one.published.exists():
+            _salvage(one)
+    gather.main(run)
+
+
+def _salvage(run: Run) -> None:
+    why = "the run stopped at an error" if run.error() else "the run was interrupted"
     outcome = Outcome(run, why)
     winner = run.space.baseline
     if outcome.trials[winner].status != "ok" or not run.store.manifest(winner.id):
@@ -33,5 +40,5 @@ def _earlier_verdict(run: Run) -> Json | None:
     verdict = run.store.read("verdicts", latest["key"]) if latest else None
     if not latest or not verdict or run.space.baseline.id != latest["engines"][-1][0]:
         return None
-    same = verdict["terms"] == [run.settings.objective, run.settings.min_gain]
+    same = verdict["terms"] == terms_of(run)
     return verdict if same and stands(run, verdict) else None

@@ -2,10 +2,14 @@
 
 import shutil
 import sys
+import time
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
-from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.errors import ConfigError, MachineError, RouteError, RoutetuneError
 from routetune.files import Json, read_json, token, write_text
+from routetune.jobs.early import PostponedError, await_default
 from routetune.jobs.engines import prune_in_passing
 from routetune.jobs.run import Run
 from routetune.jobs.supervise import OverdueError, dismiss_worker, log_tail
@@ -24,7 +28,7 @@ def main(run: Run, route_id: str, done: str) -> None:
     members = [first, *(read_json(run.member(other)) for other in first["followers"])]
     with device_slot(run.request["devices"]) as slot:
         try:
-            for member in members:
+            for member in takewhile(lambda _: not run.stopped.exists(), members):
                 _settle(run, slot, Entry.of(member), member["planned"])
         finally:
             dismiss_worker()
@@ -45,42 +49,49 @@ def _settle(run: Run, slot: Slot, entry: Entry, planned: int) -> None:
         if trial.status != "ok":
             dismiss_worker()  # what wrote wrong values may have written elsewhere too
         publish_trial(run.name, run.space, run.store, entry, trial)
-        print(progress(entry.index, run.space.changes(route), trial), file=sys.stderr)
+        print(run.label(progress(entry.index, run.space.changes(route), trial)), file=sys.stderr)
         prune_in_passing(run, judge, planned)
 
 
 def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
     store, baseline = run.store, run.space.baseline
-    log = store.log(route.id)
-    log.unlink(missing_ok=True)
+    stale, began = store.manifest(route.id), time.monotonic()
+    early = route != baseline and store.manifest(baseline.id) is None
+    limit = run.settings.budget.seconds_per_build
+    log = store.made("logs") / f".{token()}.log"  # another run may be trying this route too
     (folder := run.scratch / token()).mkdir(parents=True)
-    task = {
+    task: Json = {
         "action": "trial",
         "route": route.as_dict(),
         "spelling": run.space.spell(route),
         "folder": str(folder),
         "default": None if route == baseline else baseline.id,
         "keep": run.workload.one_process,
+        "early": early and {"stopped": str(run.stopped), "limit": limit},
     }
     try:
         try:
             # The default route is also timed again and again, to measure the noise.
             outcome = run.work(slot, task, log, times=2 if route == baseline else 1)
-        except ConfigError as error:
-            if route == baseline:
+        except (ConfigError, RouteError) as error:
+            if isinstance(error, ConfigError) and route == baseline:
                 raise
-            # The default route was built from the same settings, so it is this route's doing.
-            result = _failure(run, slot, route, RouteError(error))
-        except RouteError as error:
-            result = _failure(run, slot, route, error)
+            # Once the default route is built from the same settings, it is this route's doing.
+            await_default(store, task, began)
+            result = _failure(run, slot, route, error, log_tail(log))
         else:
             _check_disk(run, needed=0)  # a program may leave a cut-off engine and say nothing
             run.check_files()
-            engine_bytes = store.add_engine(route.id, folder, outcome["accuracy"])
+            engine_bytes = store.add_engine(route.id, folder, outcome["accuracy"], stale)
             result = _measured(run, route, outcome) | {"engine_bytes": engine_bytes}
+    except PostponedError:
+        return
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            log.replace(store.log(route.id))
     if record:
+        result["wall_s"] = time.monotonic() - began
         store.write("trials", route.id, {"route": route.as_dict()} | result)
 
 
@@ -93,9 +104,9 @@ def _measured(run: Run, route: Route, outcome: Json) -> Json:
     return outcome | {"status": "measured", "timing": timing}
 
 
-def _failure(run: Run, slot: Slot, route: Route, error: RouteError) -> Json:
+def _failure(run: Run, slot: Slot, route: Route, error: RoutetuneError, tail: str) -> Json:
     """What to record against a route, once the machine is cleared of blame."""
-    baseline, tail = run.space.baseline, log_tail(run.store.log(route.id))
+    baseline = run.space.baseline
     default = run.store.manifest(baseline.id)
     files = default["files"].values() if default else ()
     _check_disk(run, needed=sum(file["bytes"] for file in files))
@@ -117,5 +128,6 @@ def _failure(run: Run, slot: Slot, route: Route, error: RouteError) -> Json:
 
 
 def _check_disk(run: Run, needed: int) -> None:
-    if shutil.disk_usage(run.scratch).free < needed + _SPARE_BYTES:
-        raise MachineError(f"The disk that holds {run.store.folder} is full. Free some space.")
+    for folder in (run.store.folder, run.scratch):
+        if shutil.disk_usage(folder).free < needed + _SPARE_BYTES:
+            raise MachineError(f"The disk that holds {folder} is full. Free some space.")

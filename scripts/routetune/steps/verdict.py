@@ -1,11 +1,13 @@
 """Times the finalists and the default afresh, alone on one device, and decides."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, write_json
 from routetune.jobs.run import Run
+from routetune.measure.mix import by_shape
 from routetune.measure.verdict import Finalist, decide
 from routetune.study.finalists import finalists
 from routetune.study.slots import Slot, device_slot
@@ -20,8 +22,7 @@ def main(run: Run) -> None:
     if default is None:
         raise MachineError("The default route's result was deleted. Run again to make it anew.")
     ranked = finalists(trials.values(), default, len(entries))
-    settings = run.settings
-    key = digest([[t.route.id for t in (default, *ranked)], settings.objective, settings.min_gain])
+    key = digest([[t.route.id for t in (default, *ranked)], *terms_of(run)])
     verdict = store.read("verdicts", key)
     if verdict is None or verdict["other_processes"] or not stands(run, verdict):
         with device_slot(run.request["devices"]) as slot:
@@ -36,6 +37,16 @@ def main(run: Run) -> None:
     earlier = [other for other in latest if other != pair]
     store.write("verdicts", "latest", {"engines": [*earlier[-8:], pair], "key": key})
     write_json(run.folder / "verdict.json", verdict)
+
+
+def terms_of(run: Run) -> list[object]:
+    """The settings that a verdict depends on."""
+    settings = run.settings
+    return [
+        settings.objective,
+        settings.min_gain,
+        *([settings.limits.slowdown] if settings.mix else []),
+    ]
 
 
 def stands(run: Run, verdict: Json) -> bool:
@@ -58,6 +69,7 @@ def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Js
     if default.route.id not in manifests:
         raise MachineError("The default route's engine is damaged. Run again to build it anew.")
     disturbed = {"other_processes": 0, "throttled_samples": 0}
+    objective, seen = f"{run.settings.objective}_ms", defaultdict[str, list[Json]](list)
 
     def time_round(route_ids: Sequence[str]) -> dict[str, float]:
         try:
@@ -73,7 +85,8 @@ def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Js
             return {key: ms for one in route_ids for key, ms in time_round([one]).items()}
         for key in disturbed:
             disturbed[key] = max(disturbed[key], *(timing.get(key) or 0 for timing in timings))
-        objective = f"{run.settings.objective}_ms"
+        for key, timing in zip(route_ids, timings, strict=True):
+            seen[key].append(timing)
         return {key: timing[objective] for key, timing in zip(route_ids, timings, strict=True)}
 
     usable = {
@@ -81,7 +94,14 @@ def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Js
         for trial in ranked
         if trial.time_ms and trial.route.id in manifests
     }
-    verdict = decide(default.route.id, usable, time_round, run.settings.min_gain, run.settings.seed)
+    while True:
+        seen.clear()
+        verdict = decide(
+            default.route.id, usable, time_round, run.settings.min_gain, run.settings.seed
+        )
+        shapes = by_shape(seen[default.route.id], seen[verdict.winner], objective)
+        if all(1 / shape["speedup"] <= 1 + run.settings.limits.slowdown for shape in shapes):
+            break
+        del usable[verdict.winner]
     files = {key: manifests[key]["files"] for key in (default.route.id, verdict.winner)}
-    terms = [run.settings.objective, run.settings.min_gain]
-    return asdict(verdict) | disturbed | {"files": files, "terms": terms}
+    return asdict(verdict) | disturbed | {"files": files, "terms": terms_of(run), "shapes": shapes}

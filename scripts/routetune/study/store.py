@@ -1,6 +1,12 @@
-"""All that was measured for one study. It outlives runs, and no index or expression is in it."""
+"""All that was measured for one study. It outlives runs, and no index or expression is in it.
 
+Many writers on many machines may share it without locks, since all arrives by a rename.
+"""
+
+import errno
 import shutil
+import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +15,7 @@ from routetune.files import Json, file_digest, read_json_if_whole, token, write_
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+_ARRIVING, _LONGEST_ARRIVAL = ".arriving-", 24 * 3600
 
 
 class Store:
@@ -21,7 +28,22 @@ class Store:
         return document if document and document.get("format") == FORMAT else None
 
     def write(self, kind: str, name: str, document: Json) -> None:
+        self.made(kind)
         write_json(self.path(kind, name), {"format": FORMAT} | document)
+
+    def made(self, kind: str = "") -> Path:
+        """A folder in it, which all who may write to the store's own folder may write to."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        for folder in (self.folder, self.folder / kind):
+            with suppress(FileExistsError):
+                folder.mkdir()
+                self._open_up(folder)
+        return folder
+
+    def _open_up(self, folder: Path) -> None:
+        with suppress(PermissionError):  # some file systems have no modes
+            shared = self.folder.parent.stat().st_mode & 0o077
+            folder.chmod(stat.S_IMODE(folder.stat().st_mode) | shared)
 
     def path(self, kind: str, name: str) -> Path:
         return self.folder / kind / f"{name}.json"
@@ -50,13 +72,26 @@ class Store:
                 return manifest
         return None
 
-    def add_engine(self, route_id: str, built: Path, accuracy: Json) -> int:
-        """Moves a built engine in, and gives its size in bytes."""
+    def add_engine(self, route_id: str, built: Path, accuracy: Json, stale: Json | None) -> int:
+        """Moves a built engine in, and gives its size in bytes.
+
+        `stale` is the manifest that was there before the build. An engine that another writer
+        has added since then stays, for that one may be using it.
+        """
         files = dict(_described(built))
         write_json(built / MANIFEST, {"format": FORMAT, "files": files, "accuracy": accuracy})
-        self.remove_engine(route_id)
-        self.engine(route_id).parent.mkdir(parents=True, exist_ok=True)
-        built.rename(self.engine(route_id))
+        # The store may be on another file system, where a move is a copy and takes a while.
+        draft = Path(shutil.move(built, self.made("engines") / f"{_ARRIVING}{token()}"))
+        for folder in (draft, *filter(Path.is_dir, draft.rglob("*"))):
+            self._open_up(folder)
+        if self.engine(route_id).exists() and self.manifest(route_id) in (None, stale):
+            self.remove_engine(route_id)
+        try:
+            draft.rename(self.engine(route_id))
+        except OSError as error:
+            shutil.rmtree(draft)
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
         return sum(file["bytes"] for file in files.values())
 
     def remove_engine(self, route_id: str) -> None:
@@ -65,17 +100,21 @@ class Store:
     def forget_failures_and_verdicts(self) -> None:
         for name in self.names("trials"):
             if (self.read("trials", name) or {}).get("status") != "measured":
-                self.path("trials", name).unlink()
+                self.path("trials", name).unlink(missing_ok=True)
         for name in self.names("verdicts"):
             if name != "latest":
-                self.path("verdicts", name).unlink()
+                self.path("verdicts", name).unlink(missing_ok=True)
 
     def remove_damaged_engines(self) -> None:
         for route_id in self.engine_ids():
-            if not holds(self.engine(route_id), self.manifest(route_id)):
-                self.remove_engine(route_id)
+            with suppress(FileNotFoundError):  # another writer has just removed it
+                if not holds(self.engine(route_id), self.manifest(route_id)):
+                    self.remove_engine(route_id)
         for leftover in (self.folder / "engines").glob(".*"):
-            shutil.rmtree(leftover, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                young = time.time() - leftover.stat().st_ctime < _LONGEST_ARRIVAL
+                if not (young and leftover.name.startswith(_ARRIVING)):
+                    shutil.rmtree(leftover, ignore_errors=True)
 
 
 def holds(folder: Path, manifest: Json | None) -> bool:

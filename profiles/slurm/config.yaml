@@ -1,0 +1,9 @@
+# snakemake --profile profiles/slurm --resources gpu=K. See docs/clusters.md.
+executor: slurm
+jobs: 2000
+resources:
+  gpu: 4
+# A job that is cancelled, timed out or lost carries on from its finished trials.
+retries: 3
+latency-wait: 60
+slurm-init-seconds-before-status-checks: 5

@@ -1,0 +1,19 @@
+"""Writes the summary and the table of trials, over all the studies that have a result."""
+
+from routetune.files import read_json_if_whole
+from routetune.jobs.run import GATHERED, Run, all_runs
+from routetune.jobs.seal import write_seal
+from routetune.report.results import publish_all
+
+
+def main(run: Run) -> None:
+    runs, published, failures = all_runs(run.log), [], []
+    for one in runs:
+        if study := read_json_if_whole(one.published):
+            published.append(study)
+        # A cluster may have tried a failed job again, and succeeded.
+        if (error := one.error()) and not (one.folder / "verdict.json").exists():
+            failures.append({"name": one.name, "error": error})
+    if published:
+        written = publish_all(published, failures)
+        write_seal(GATHERED, [one.folder.name for one in runs], {}, written)
