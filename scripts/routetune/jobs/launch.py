@@ -77,7 +77,7 @@ class Launch:
         if name.startswith("pool_"):
             return 1 if name == f"pool_{request['pool']}" else None
         if not request["cluster"]:
-            return None
+            return 0 if name == "mem_mb" else None  # a size cannot be unset
         if name == "runtime":
             return cluster.runtime(request, RUNS / run, route, attempt)
         return cluster.mem_mb(RUNS / run, attempt) if name == "mem_mb" else request[name] or None
