@@ -66,4 +66,4 @@ def test_trials_of_any_back_end_can_share_a_job(project):
     assert Counter(project.statuses.values()) == {"ok": 4, "failed": 1}
     assert project.study["changes"] == {"-c": "on"}
     (plan,) = project.results.glob(".runs/*/plan-1.json")
-    assert len(json.loads(plan.read_text())["follows"]) == 2
+    assert len(json.loads(plan.read_text())["follows"]) == 1

@@ -36,9 +36,10 @@ def test_gpu_0_is_refused(project):
     assert "gpu=0" in project.use_trtexec().run("--resources", "gpu=0", ok=False)
 
 
-def test_gpus_of_different_models_are_refused(project):
+def test_a_device_must_be_one_of_the_models_that_are_there(project):
     project.install_gpus("Big GPU", "Small GPU")
-    assert "CUDA_VISIBLE_DEVICES=0" in project.use_trtexec().run(ok=False)
+    output = project.use_trtexec().run(ok=False, devices=["GPU"])
+    assert "matches several of the visible GPUs, which are Big GPU, Small GPU" in output
 
 
 def test_a_gpu_without_tensorrt_is_no_reason_to_use_the_cpu(project):

@@ -142,7 +142,7 @@ def test_flags_reach_trtexec_untouched(project):
     odd = "--shapes='a b':1x2 $(touch pwned) {x}"
     project.use_trtexec(odd)
     project.run(routes="-a=[on|off]")
-    argv = project.calls("build")[1]["argv"]
+    argv = next(call["argv"] for call in project.calls("build") if call["route"] == "-a=on")
     assert argv[:3] == ["--onnx=model.onnx", odd, "--setBuildRoute=-a=on"]
     assert [word.partition("=")[0] for word in argv[3:]] == ["--saveEngine", "--tuningResultFile"]
     assert not (project.folder / "pwned").exists()

@@ -45,7 +45,8 @@ def test_a_failing_default_stops_the_run_at_once(project):
     output = project.use_trtexec(faults={"": "exit"}).run(ok=False)
     assert "The default route itself fails" in output
     assert "last words before exit" in output
-    assert project.new_builds() == [""]
+    assert project.new_builds() == ["", "-d=on"]  # which had a device that would have been idle
+    assert not project.stored("trials/*")
     project.script["faults"] = {}
     project.run()
     assert project.new_builds() == ALL

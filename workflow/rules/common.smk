@@ -56,7 +56,7 @@ def first_run(wildcards):
 
 
 def unfinished_studies(wildcards):
-    return expand(str(rules.publish.output[0]), run=launch.unfinished)
+    return expand(str(rules.publish.output[0]), run=launch.unfinished or list(launch.runs))
 
 
 def everything(wildcards):

@@ -102,7 +102,9 @@ class Launch:
                 self._standing.add(folder.name)
                 runs[folder.name] = request
             else:
-                runs[token()] = request
+                runs[run := token()] = request
+                # Behind a checkpoint, Snakemake takes any result that exists for a finished one.
+                workflow.dag.forcefiles.add(str(RUNS / run / "workload.json"))
         self._done = terms_of(GATHERED) == list(runs) and is_intact(GATHERED)
         if not self._done:
             workflow.dag.forcefiles.add(str(SUMMARY))

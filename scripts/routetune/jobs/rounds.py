@@ -25,8 +25,8 @@ _LONGEST_ROUND = 10_000  # with a budget, a sweep is listed this much at a time
 class Rounds:
     def __init__(self, run: Run, first: bool) -> None:
         self._run, self._judge = run, run.judge()
-        self.ledger = self._opening() if first else run.ledger()
         self.trials: dict[Route, Trial] = {}
+        self.ledger = self._opening() if first else run.ledger()
         self._look_up(self.ledger.entries)
 
     @cached_property
@@ -70,13 +70,13 @@ class Rounds:
         ordered = Space(sorted(terms, key=lambda term: term.name))
         return create_search(settings.search, replace(problem, space=ordered))
 
-    @cached_property
+    @property
     def seconds_a_trial(self) -> float:
         """0 until one has been seen."""
         seen = [t.record["wall_s"] for t in self.trials.values() if "wall_s" in t.record]
         return median(seen) if seen else 0.0
 
-    @cached_property
+    @property
     def per_job(self) -> int:
         """On a cluster, enough trials to be worth the queue."""
         run = self._run

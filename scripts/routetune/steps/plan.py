@@ -29,6 +29,7 @@ def main(run: Run, wave: str) -> None:
 
     rounds.save()
     write_json(run.folder / "ledger.json", rounds.ledger.as_json())
+    seconds = rounds.seconds_a_trial
     engines = set(run.store.engine_ids())
     followers = share_out([entry.route.id for entry in jobs], rounds.per_job, run.request["slots"])
     default, trials = rounds.trials.get(run.space.baseline), list(rounds.trials.values())
@@ -37,7 +38,7 @@ def main(run: Run, wave: str) -> None:
     for entry in [*jobs, *(e for e in rounds.ledger.entries if e.route.id in engines)]:
         member = entry.as_json() | {"planned": len(rounds.ledger.entries)}
         member["followers"] = others = followers.get(entry.route.id, [])
-        member["seconds"] = rounds.seconds_a_trial * (1 + len(others))
+        member["seconds"] = seconds * (1 + len(others))
         write_json(run.member(entry.route.id), member)
     waiting = [entry for entry in rounds.ledger.entries if entry.route not in rounds.trials]
     effects = [] if jobs else rounds.search.effects(rounds.history())
