@@ -9,10 +9,12 @@ from pathlib import Path
 SCRIPTS = Path(str(workflow.current_basedir)).parents[1] / "scripts"
 if SCRIPTS.is_dir():
     sys.path.insert(0, str(SCRIPTS))
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")])
-    )
-os.environ["ROUTETUNE_PYTHON"] = sys.executable
+    paths = filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")])
+    os.environ.update(PYTHONPATH=os.pathsep.join(paths))
+
+ENVIRONMENT = "../envs/jobs.yaml"
+in_conda = "CONDA" in {method.name for method in workflow.deployment_settings.deployment_method}
+os.environ.update(ROUTETUNE_PYTHON="python" if in_conda else sys.executable)
 
 from routetune.files import read_json
 from routetune.jobs.launch import RESOURCES, Launch
@@ -57,6 +59,10 @@ def first_run(wildcards):
 
 def unfinished_studies(wildcards):
     return expand(str(rules.publish.output[0]), run=launch.unfinished or list(launch.runs))
+
+
+def of_each_study(name):
+    return lambda wildcards: expand(f"{RUN}/{name}.done", run=list(launch.runs))
 
 
 def everything(wildcards):

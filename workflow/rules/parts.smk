@@ -1,7 +1,3 @@
-def of_each_study(name):
-    return lambda wildcards: expand(f"{RUN}/{name}.done", run=list(launch.runs))
-
-
 rule write_parts:
     """Writes results/STUDY/parts/. Users edit it, so it is no output that Snakemake could delete."""
     output:
@@ -9,6 +5,8 @@ rule write_parts:
     log:
         f"{RUN}/logs/split.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         step("split", "{output:q}")
 
@@ -22,6 +20,8 @@ rule join_parts:
     log:
         f"{RUN}/logs/merge.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         step("merge", "{output:q}")
 

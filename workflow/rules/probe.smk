@@ -5,6 +5,8 @@ rule prepare:
     log:
         f"{RUN}/logs/prepare.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         step("prepare")
 
@@ -17,6 +19,8 @@ rule probe:
         f"{RUN}/probe.json",
     log:
         f"{RUN}/logs/probe.log",
+    conda:
+        ENVIRONMENT
     threads: device_threads
     resources:
         **DEVICE,

@@ -8,6 +8,8 @@ checkpoint plan:
     log:
         f"{RUN}/logs/plan-{{wave}}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         step("plan", "{wildcards.wave}")
 
@@ -20,6 +22,8 @@ rule trial:
         f"{RUN}/wave-{{wave}}/{{route}}.done",
     log:
         f"{RUN}/logs/wave-{{wave}}-{{route}}.log",
+    conda:
+        ENVIRONMENT
     threads: device_threads
     resources:
         **DEVICE,
@@ -36,6 +40,8 @@ rule route:
     log:
         "results/.runs/logs/{study}-{index}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         run=run_of_study,
     shell:

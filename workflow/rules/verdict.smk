@@ -6,6 +6,8 @@ rule verdict:
         f"{RUN}/verdict.json",
     log:
         f"{RUN}/logs/verdict.log",
+    conda:
+        ENVIRONMENT
     threads: device_threads
     resources:
         **DEVICE,
@@ -24,6 +26,8 @@ rule publish:
     log:
         f"{RUN}/logs/publish.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         step("publish", "{input.plan:q}")
 
@@ -33,11 +37,13 @@ rule gather:
     input:
         unfinished_studies,
     output:
-        "results/summary.json",
-        "results/trials.csv",
+        report("results/summary.json", category="routetune"),
+        report("results/trials.csv", category="routetune"),
     log:
         "results/.runs/logs/gather.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         run=first_run,
     shell:

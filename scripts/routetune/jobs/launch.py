@@ -37,6 +37,8 @@ class Launch:
         self._standing: set[str] = set()
         self._rechecked: dict[str, bool] = {}
         self._done = False
+        if workflow.modifier.path_modifier.modify("results") != "results":
+            raise SystemExit("routetune: a module prefix is not supported. It writes to results/.")
         # Snakemake can be quiet about its scheduling only by being quiet about its errors too.
         if {"RULES", "PROGRESS"} <= {kind.name for kind in workflow.output_settings.quiet or ()}:
             logging.getLogger("snakemake.logging").addFilter(lambda r: r.levelno > logging.INFO)
@@ -58,7 +60,8 @@ class Launch:
     @property
     def done(self) -> bool:
         """Whether every study stands, and the summary is of just these."""
-        return bool(self.runs) and self._done
+        # With no executor, as for --report, the whole DAG is what is asked for.
+        return bool(self.runs) and self._done and self._workflow.executor_plugin is not None
 
     def run_of(self, study: str) -> str:
         return next(run for run, request in self.runs.items() if request["name"] == study)
@@ -158,6 +161,8 @@ class Launch:
 
     def finish(self, succeeded: bool) -> None:
         """Ends the output with the results and then, after a failure, with its causes."""
+        if "runs" not in vars(self):
+            return  # a workflow that has this one as a module has not needed it
         runs = self.runs
         if not succeeded and not self._done:
             _step("salvage", RUNS / next(iter(runs)), {})
