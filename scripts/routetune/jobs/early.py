@@ -19,7 +19,7 @@ def await_default(store: Store, task: Json, began: float) -> None:
 
     So the wait is short, and never brings the trial near its time limit.
     """
-    if not (early := task["early"]):
+    if not (early := task.get("early")):
         return
     patience = max(time.monotonic() - began, _LEAST_PATIENCE)
     deadline = min(time.monotonic() + patience, began + early["limit"] / 2)

@@ -6,7 +6,6 @@ import os
 import re
 import select
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -17,6 +16,7 @@ import psutil
 
 from routetune.errors import ConfigError, KilledError, MachineError, RouteError
 from routetune.files import Json
+from routetune.jobs import worker
 from routetune.jobs.early import PostponedError
 from routetune.study.slots import Slot
 
@@ -46,23 +46,32 @@ class _Worker:
 
     def __init__(self, slot: Slot, log: Path) -> None:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a grandchild that loses its parent becomes our child
-        with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "routetune.jobs.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                env=os.environ | slot.variables,
-                pass_fds=slot.locks,
-                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-            )
+        (their_tasks, tasks), (answers, their_answers) = os.pipe(), os.pipe()
+        sys.stdout.flush()
+        # A step has loaded no device library, so a fork is as fresh as a new interpreter, and
+        # spares every trial the time to start one.
+        if (pid := os.fork()) == 0:
+            try:
+                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                os.environ.update(slot.variables)
+                output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+                for number, descriptor in enumerate((their_tasks, their_answers, output)):
+                    os.dup2(descriptor, number)
+                for descriptor in (their_tasks, tasks, answers, their_answers, output):
+                    os.close(descriptor)
+                worker.main()
+            finally:
+                os._exit(1)
+        os.close(their_tasks)
+        os.close(their_answers)
+        self._process, self._answers = psutil.Process(pid), answers
+        self._tasks = os.fdopen(tasks, "wb")
 
     def ask(self, task: Json, seconds: float) -> Any:
         try:
-            text = self._exchange(json.dumps(task).encode(), time.monotonic() + seconds)
-        except subprocess.TimeoutExpired as error:
+            text, status = self._exchange(json.dumps(task).encode(), time.monotonic() + seconds)
+        except psutil.TimeoutExpired as error:
             raise OverdueError(f"not finished after {seconds:g} s") from error
-        status = self._process.returncode
         if status is not None and status < 0:
             raise KilledError(-status)
         try:
@@ -76,27 +85,27 @@ class _Worker:
         return reply["result"]
 
     def end(self) -> None:
-        with suppress(BrokenPipeError), self._process:
-            _end_descendants()
-
-    def _exchange(self, line: bytes, deadline: float) -> bytes:
-        """The answer or, once the process has ended, as much as there is of it."""
-        process, text = self._process, b""
-        assert process.stdin and process.stdout
+        _end_descendants()
+        os.close(self._answers)
         with suppress(BrokenPipeError):
-            process.stdin.write(line + b"\n")
-            process.stdin.flush()
+            self._tasks.close()
+
+    def _exchange(self, line: bytes, deadline: float) -> tuple[bytes, int | None]:
+        """The answer or, once the process has ended, as much as there is of it and its status."""
+        text = b""
+        with suppress(BrokenPipeError):
+            self._tasks.write(line + b"\n")
+            self._tasks.flush()
         while not text.endswith(b"\n"):
             left = deadline - time.monotonic()
             if left <= 0:
-                raise subprocess.TimeoutExpired(process.args, 0)
-            if not select.select([process.stdout], [], [], min(left, 3600))[0]:
+                raise psutil.TimeoutExpired(0)
+            if not select.select([self._answers], [], [], min(left, 3600))[0]:
                 continue
-            if not (more := os.read(process.stdout.fileno(), 1 << 16)):
-                process.wait(left)
-                break
+            if not (more := os.read(self._answers, 1 << 16)):
+                return text, int(self._process.wait(left))
             text += more
-        return text
+        return text, None
 
 
 _kept: list[_Worker] = []  # at most one, which has answered all its tasks without a fault
@@ -137,11 +146,11 @@ def _attempt(task: Json, slot: Slot, log: Path, seconds: float) -> Any:
     if not task.get("keep"):
         dismiss_worker()
     used = bool(_kept)
-    worker = _kept.pop() if used else _Worker(slot, log)
+    child = _kept.pop() if used else _Worker(slot, log)
     try:
-        result = worker.ask(task | {"log": str(log)}, seconds)
+        result = child.ask(task | {"log": str(log)}, seconds)
         if task.get("keep"):
-            _kept.append(worker)
+            _kept.append(child)
         return result
     except RouteError as error:
         if not used or (isinstance(error, KilledError) and error.signal in _NOT_THE_ROUTES):
@@ -150,7 +159,7 @@ def _attempt(task: Json, slot: Slot, log: Path, seconds: float) -> Any:
             print(f"Trying a fresh process, after this in a shared one: {error}", file=stream)
     finally:
         if not _kept:
-            worker.end()
+            child.end()
     # An earlier task may have damaged the process, so only a failure in a fresh one counts.
     return _attempt(task, slot, log, seconds)
 

@@ -94,6 +94,7 @@ def main() -> None:
     # Libraries print to the standard output too, so the answer gets a copy of its own.
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    sys.stdout = sys.stderr  # which is written line by line, so a crash loses nothing
     for line in sys.stdin:
         task = json.loads(line)
         if "log" in task:
@@ -101,7 +102,6 @@ def main() -> None:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
         reply = answer(task)
-        sys.stdout.flush()
         print(json.dumps(reply), file=channel, flush=True)
     os._exit(0)  # a GPU library's clean-up may crash or hang, and there is nothing left to save
 

@@ -15,7 +15,6 @@ from routetune.files import Json, digest
 @dataclass(frozen=True)
 class Slot:
     variables: dict[str, str]  # for the environment of the processes that use the device
-    locks: tuple[int, ...] = ()  # a child inherits these, so an orphan still holds its device
 
 
 def lock(descriptor: int, how: int = fcntl.LOCK_EX) -> bool:
@@ -29,7 +28,10 @@ def lock(descriptor: int, how: int = fcntl.LOCK_EX) -> bool:
 
 @contextmanager
 def device_slot(devices: Sequence[Json]) -> Iterator[Slot]:
-    """Waits for any one of the devices. With none listed, a cluster has already chosen."""
+    """Waits for any one of the devices. With none listed, a cluster has already chosen.
+
+    A forked worker inherits the lock, so an orphan still holds its device.
+    """
     if not devices:
         yield Slot({})
         return
@@ -40,7 +42,7 @@ def device_slot(devices: Sequence[Json]) -> Iterator[Slot]:
         while True:
             for device, descriptor in zip(devices, descriptors, strict=True):
                 if lock(descriptor):
-                    yield Slot(device["variables"], (descriptor,))
+                    yield Slot(device["variables"])
                     return
             time.sleep(0.05)
 

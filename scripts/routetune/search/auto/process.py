@@ -1,9 +1,7 @@
 """A Gaussian process over the points of a grid, for knobs that interact freely."""
 
 import numpy as np
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import dtrtri
-from scipy.optimize import minimize
+import scipy  # which loads linalg and optimize on first use, and most plans use neither
 from scipy.special import ndtr, ndtri
 
 from routetune.search.auto.grid import Flags, Floats, Grid, Ints
@@ -40,7 +38,7 @@ class Process:
         self._inputs = grid.one_hot(self._points) @ self._axes
         prior = np.log([*(shares * _RELEVANCE / knobs.sum()), 1.0, _NUGGET])
         spread = np.array([_RELEVANCE_SPREAD] * len(shares) + [1.0, _NUGGET_SPREAD])
-        logs = minimize(
+        logs = scipy.optimize.minimize(
             self._loss,
             prior,
             args=(prior, spread),
@@ -121,5 +119,7 @@ def _similarity(a: Floats, b: Floats) -> Floats:
 
 
 def _inverse_factor(kernel: Floats, nugget: float) -> Floats:
-    factor = cholesky(kernel + nugget * np.eye(len(kernel)), lower=True, check_finite=False)
-    return np.asarray(dtrtri(factor, lower=True)[0])
+    factor = scipy.linalg.cholesky(
+        kernel + nugget * np.eye(len(kernel)), lower=True, check_finite=False
+    )
+    return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=True)[0])
