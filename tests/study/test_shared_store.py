@@ -1,3 +1,4 @@
+import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,9 +32,13 @@ def test_of_many_writers_of_one_engine_the_first_stays_whole(tmp_path):
 def test_folders_are_as_open_as_the_store_itself(tmp_path):
     (root := tmp_path / "store").mkdir()
     root.chmod(0o775)
-    store = Store(root / "study")
-    store.write("trials", "one", {})
-    store.add_engine("route", built(tmp_path / "built", ""), {}, stale=None)
+    store, before = Store(root / "study"), os.umask(0o077)
+    try:
+        store.write("trials", "one", {})
+        store.add_engine("route", built(tmp_path / "built", ""), {}, stale=None)
+    finally:
+        os.umask(before)
+    assert all(path.stat().st_mode & stat.S_IRGRP for path in root.rglob("*"))
     assert all(path.stat().st_mode & stat.S_IWGRP for path in root.rglob("*") if path.is_dir())
 
 

@@ -98,7 +98,11 @@ def test_auto_climbs_the_ladder_and_screens_on_a_part(project):
         "inputs": [f"{number}.npz" for number in range(4)],
         "timing": QUICK,
     }
-    project.run(accuracy={"algorithm": "cos", "threshold": 1e-4}, budget={"builds": 22})
+    project.run(
+        accuracy={"algorithm": "cos", "threshold": 1e-4},
+        budget={"builds": 22},
+        constraints=["-level != none"],
+    )
     trials = project.trials
     assert project.statuses["-precision=int8"] == "inaccurate"
     whole = [row for row in trials if "-screened_part" not in row["route"]]

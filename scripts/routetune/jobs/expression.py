@@ -11,6 +11,10 @@ from routetune.space.precision import ROOT, Layout, is_precision
 from routetune.space.route import spell
 from routetune.study.policy import Policies
 
+_NEEDS = (
+    "which needs real samples under `inputs:` and a limit such as "
+    "`accuracy: {algorithm: cos, threshold: 0.01}`."
+)
 _EVERY_PRECISION = re.compile(rf"(?<!\S){ROOT}=auto(?!\S)")
 
 
@@ -28,11 +32,7 @@ def settle(run: Run, knobs: Knobs) -> Json:
     for term in parse_terms(expression, knobs):
         lowers = is_precision(term.name) and set(term.values) - {"keep", "inherit"}
         if lowers and not run.workload.lossy:
-            source = "The policy lowers" if settings.mode == "normal" else f"{term.name} lowers"
-            raise ConfigError(
-                f"{source} the precision, which needs real samples under `inputs:` and a limit "
-                "such as `accuracy: {algorithm: cos, threshold: 0.01}`."
-            )
+            raise ConfigError(f"{term.name} lowers the precision, {_NEEDS}")
     return {"expression": expression, "steered": steered}
 
 
@@ -54,9 +54,13 @@ def _expanded(text: str, knobs: Knobs, layout: Layout) -> tuple[str, list[str]]:
 
 def _of_policy(run: Run, knobs: Knobs) -> str:
     """Its route is fixed, which makes it the default route and the only one to be built."""
+    policies = Policies(run.settings, knobs, run.layout)
     try:
-        route = Policies(run.settings, knobs, run.layout).route(run.prepared["policy"])
+        route = policies.route(run.prepared["policy"])
     except ConfigError as error:
         raise ConfigError(f"The policy {run.policy_file} does not fit: {error}") from error
+    if "lossy" in policies.tree(route).attributes and not run.workload.lossy:
+        # The automatic limit follows the default route's own loss, and so would pass any.
+        raise ConfigError(f"The policy trades accuracy for speed, {_NEEDS}")
     first = next(iter(knobs.values()))
     return spell(route or {first.name: first.default})

@@ -16,7 +16,7 @@ from routetune.files import Json, digest, read_json, token, write_json
 from routetune.jobs import cluster
 from routetune.jobs.devices import MOST_POOLS
 from routetune.jobs.requests import Requests
-from routetune.jobs.run import GATHERED, RUNS
+from routetune.jobs.run import GATHERED, RUNS, error_of
 from routetune.jobs.seal import is_intact, terms_of
 from routetune.report.console import describe
 from routetune.report.results import RESULTS, SUMMARY
@@ -169,9 +169,9 @@ class Launch:
         if GATHERED.exists() and not self._done:
             say("\n" + describe(read_json(SUMMARY)))
         for run, request in () if succeeded else runs.items():
-            if (error := RUNS / run / "error.txt").exists():
+            if error := error_of(RUNS / run):
                 study = f"{request['name']} failed: " if len(runs) > 1 else ""
-                say(f"\nroutetune: {study}{error.read_text(encoding='utf-8')}")
+                say(f"\nroutetune: {study}{error}")
 
     def _say(self, text: str) -> None:
         """Once, however many studies it holds for."""

@@ -7,6 +7,7 @@ from routetune.errors import ConfigError
 from routetune.files import file_digest
 from routetune.jobs.run import Run
 from routetune.model import tensors
+from routetune.model.case import Case
 from routetune.model.parts.folder import INDEX, edited, merge, read_index
 from routetune.model.parts.running import Cpu
 from routetune.model.prepare import prepare_case
@@ -45,10 +46,13 @@ class Parts:
         return [self.folder / name for row in rows for name in row["sha256"]]
 
     @cached_property
-    def samples(self) -> list[Tensors]:
+    def case(self) -> Case:
         (folder := self._run.scratch / "parts").mkdir(exist_ok=True)
-        paths = prepare_case(self._run.settings, folder)[0].samples
-        return [tensors.load(Path(path)) for path in paths[:_MOST_SAMPLES]]
+        return prepare_case(self._run.settings, folder)[0]
+
+    @cached_property
+    def samples(self) -> list[Tensors]:
+        return [tensors.load(Path(path)) for path in self.case.samples[:_MOST_SAMPLES]]
 
     @cached_property
     def cpu(self) -> Cpu:

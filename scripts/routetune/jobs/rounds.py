@@ -12,6 +12,7 @@ from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
 from routetune.space.constraints import Constraints
 from routetune.space.idle import idle_knobs
+from routetune.space.precision import SCREEN
 from routetune.space.route import Route
 from routetune.space.space import Space
 from routetune.study.ledger import Entry, Ledger
@@ -44,7 +45,7 @@ class Rounds:
             return create_search("fast", Problem(Space([t for t in space.terms if t.fixed])))
 
         def allowed(values: dict[str, str]) -> bool:
-            route = space.make(values)
+            route = space.make({name: value for name, value in values.items() if name != SCREEN})
             ruled_out = route != space.baseline and run.policies.forbidden(route.as_dict())
             return constraints(values) and not ruled_out
 

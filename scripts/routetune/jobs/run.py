@@ -110,8 +110,7 @@ class Run:
                 print(f"routetune: {self.label(sentence)}", file=stream)
 
     def error(self) -> str | None:
-        path = self.folder / "error.txt"
-        return path.read_text(encoding="utf-8") if path.exists() else None
+        return error_of(self.folder)
 
     def label(self, line: str) -> str:
         """With the study's name, where there are several."""
@@ -141,6 +140,13 @@ class Run:
         if task["action"] != "trial":
             seconds = max(seconds, 120)  # a tight limit is meant for builds
         return run_worker(task, slot, log or self.log, seconds)
+
+
+def error_of(folder: Path) -> str | None:
+    """Why a run failed. A cluster may have tried a failed job again, and got to the verdict."""
+    path = folder / "error.txt"
+    recovered = (folder / "verdict.json").exists() and not (folder / "stopped").exists()
+    return path.read_text(encoding="utf-8") if path.exists() and not recovered else None
 
 
 def all_runs(log: Path) -> list[Run]:

@@ -53,6 +53,7 @@ class _Worker:
         if (pid := os.fork()) == 0:
             try:
                 _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that it is seen for what it is
                 os.environ.update(slot.variables)
                 output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
                 for number, descriptor in enumerate((their_tasks, their_answers, output)):

@@ -37,6 +37,7 @@ def main(run: Run) -> None:
 def _set_up(run: Run, slot: Slot) -> Json:
     run.store.made()
     setup: Json = run.work(slot, {"action": "set_up"})
+    run.store.open_up(*run.store.folder.iterdir())
     return setup
 
 

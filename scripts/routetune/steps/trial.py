@@ -89,7 +89,9 @@ def _try(run: Run, slot: Slot, route: Route, record: bool) -> None:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(FileNotFoundError):
-            log.replace(store.log(route.id))
+            store.open_up(log.replace(store.log(route.id)))
+        if route == baseline:  # whose outputs may be the references
+            store.open_up(*store.folder.iterdir())
     if record:
         result["wall_s"] = time.monotonic() - began
         store.write("trials", route.id, {"route": route.as_dict()} | result)

@@ -4,6 +4,7 @@ Many writers on many machines may share it without locks, since all arrives by a
 """
 
 import errno
+import os
 import shutil
 import stat
 import time
@@ -30,6 +31,7 @@ class Store:
     def write(self, kind: str, name: str, document: Json) -> None:
         self.made(kind)
         write_json(self.path(kind, name), {"format": FORMAT} | document)
+        self.open_up(self.path(kind, name))
 
     def made(self, kind: str = "") -> Path:
         """A folder in it, which all who may write to the store's own folder may write to."""
@@ -37,13 +39,21 @@ class Store:
         for folder in (self.folder, self.folder / kind):
             with suppress(FileExistsError):
                 folder.mkdir()
-                self._open_up(folder)
+                self.open_up(folder)
         return folder
 
-    def _open_up(self, folder: Path) -> None:
-        with suppress(PermissionError):  # some file systems have no modes
-            shared = self.folder.parent.stat().st_mode & 0o077
-            folder.chmod(stat.S_IMODE(folder.stat().st_mode) | shared)
+    def open_up(self, *paths: Path) -> None:
+        """Gives others what the store's own folder gives them. Files are replaced, not written."""
+        root = self.folder.parent.stat()
+        for path in paths:
+            # It may be another's, or gone, and some file systems have no modes.
+            with suppress(PermissionError, FileNotFoundError):
+                status = path.stat()
+                shared = root.st_mode & (0o077 if stat.S_ISDIR(status.st_mode) else 0o044)
+                if root.st_mode & stat.S_IWGRP and status.st_gid != root.st_gid:
+                    os.chown(path, -1, root.st_gid)
+                if shared & ~status.st_mode:
+                    path.chmod(stat.S_IMODE(status.st_mode) | shared)
 
     def path(self, kind: str, name: str) -> Path:
         return self.folder / kind / f"{name}.json"
@@ -82,8 +92,7 @@ class Store:
         write_json(built / MANIFEST, {"format": FORMAT, "files": files, "accuracy": accuracy})
         # The store may be on another file system, where a move is a copy and takes a while.
         draft = Path(shutil.move(built, self.made("engines") / f"{_ARRIVING}{token()}"))
-        for folder in (draft, *filter(Path.is_dir, draft.rglob("*"))):
-            self._open_up(folder)
+        self.open_up(draft, *draft.rglob("*"))
         if self.engine(route_id).exists() and self.manifest(route_id) in (None, stale):
             self.remove_engine(route_id)
         try:
