@@ -68,8 +68,9 @@ class Lowering:
         return _replaced(flow, pieces) if pieces else flow.model
 
     def _recent_enough(self, model: onnx.ModelProto, kinds: Mapping[str, str]) -> onnx.ModelProto:
-        # Q/DQ has a scale for each channel from 13 on, and Conv has BF16 from 22 on.
-        least = 11
+        # Q/DQ has a scale for each channel from 13 on and FP16 from 19 on. Conv has BF16 from 22.
+        quantized = any(node.op_type == "DequantizeLinear" for node in model.graph.node)
+        least = 19 if quantized and "fp16" in kinds.values() else 11
         for node in model.graph.node:
             kind = kinds.get(node.output[0], KEEP)
             if kind == "bf16":

@@ -17,6 +17,7 @@ from onnxruntime.quantization import (
     quantize_static,
 )
 
+from routetune.model.graph import opset_of
 from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import save
 from routetune.model.tensors import Tensors
@@ -114,6 +115,7 @@ def _through_files(
     # They list every operator set that ONNX Runtime knows, whether it is used or not.
     used = {"", *(node.domain for node in quantized.graph.node)}
     opsets = {o.domain: o.version for o in (*quantized.opset_import, *model.opset_import)}
+    opsets[""] = opset_of(quantized)  # they convert a model that is too old
     del quantized.opset_import[:]
     quantized.opset_import.extend(helper.make_opsetid(d, v) for d, v in opsets.items() if d in used)
     quantized.ir_version = model.ir_version
