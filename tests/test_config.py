@@ -2,6 +2,9 @@ import subprocess
 import sys
 
 import pytest
+from snakemake.cli import parse_config
+from snakemake.common.configfile import load_configfile
+from snakemake.exceptions import WorkflowError
 
 from routetune.backends import choose
 from routetune.config import Settings, checked
@@ -80,3 +83,55 @@ def test_the_snakefile_and_a_trials_job_import_nothing_heavy(module):
     code = f"import sys, routetune.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pandas", "onnx", "onnxruntime", "jsonschema"} & set(loaded)
+
+
+YAML = """\
+model: "my model's {1} é.onnx"
+shapes:
+  x: 1,3,224,224
+routes: {-spin: [on, off], -mem_arena: off, -threads: [1, 2]}
+accuracy:
+  threshold: 1e-3
+  ignore: 7
+budget:
+  builds:
+inputs: {x: a b.npy}
+"""
+FLAGS = [
+    "model=my model's {1} é.onnx",
+    "shapes={x: '1,3,224,224'}",
+    "routes={-spin: [on, off], -mem_arena: off, -threads: [1, 2]}",
+    "accuracy={threshold: 1e-3, ignore: [7]}",
+    "budget={builds: null, seconds: }",
+    "inputs=[{x: a b.npy}]",
+]
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_as_people_save_it_equals_the_command_line(tmp_path, start, newline):
+    (path := tmp_path / "tune.yaml").write_text(start + YAML, encoding="utf-8", newline=newline)
+    config = checked(load_configfile(path))
+    assert config == checked(parse_config(FLAGS))
+    assert config["routes"].split() == ["-spin=[on|off]", "-mem_arena=off", "-threads=[1|2]"]
+    assert config["accuracy"] == {"threshold": 0.001, "ignore": ["7"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("shapes: {x: 1,3,224,224}", "shapes has a stray 3, since a comma ends a value"),
+        ("shapes: {on: 1x3}", "shapes has the key True. .* in quotes"),
+        ("name: off", "name takes text. .* in quotes"),
+        ("shapes:\n\tx: 1x3", "whitespace and tab indentation"),
+    ],
+)
+def test_what_yaml_would_misread_is_refused(tmp_path, line, message):
+    (path := tmp_path / "tune.yaml").write_text(f"model: m.onnx\n{line}\n")
+    with pytest.raises((ConfigError, WorkflowError), match=message):
+        checked(load_configfile(path))
+
+
+def test_only_a_model_has_outputs_to_ignore():
+    with pytest.raises(ConfigError, match=r"accuracy\.ignore is only for an ONNX file"):
+        checked({"trtexec": "trtexec", "accuracy": {"ignore": "y"}})

@@ -6,6 +6,7 @@ import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 from routetune.errors import ConfigError
@@ -13,6 +14,8 @@ from routetune.files import Json
 from routetune.measure.settings import Accuracy, Timing
 from routetune.schemas import problem, schema
 
+Entry = str | Json  # a sample: a file or a folder, or by name a file or the values
+_UNQUOTED = "YAML reads on, off, yes and no as true or false. Put the word in quotes."
 _FOLDED_COMMENT = re.compile(r"[^#\n]*#\s*[^-\s][^\n]*\s-[\w:.]+=[^\n]*")
 
 
@@ -41,9 +44,9 @@ class Settings:
     devices: list[str] = field(default_factory=list)
     store: str = "results/.store"
     seconds_per_job: float = 300
-    inputs: list[str] = field(default_factory=list)
+    inputs: list[Entry] = field(default_factory=list)
     values: Json = field(default_factory=dict)
-    references: list[str] = field(default_factory=list)
+    references: list[Entry] = field(default_factory=list)
     plugins: list[str] = field(default_factory=list)
     trtexec: list[str] = field(default_factory=list)
     kernel: Json = field(default_factory=dict)  # its back ends check it
@@ -89,6 +92,8 @@ def checked(config: Json) -> Json:
             raise ConfigError(f"trtexec: {error}.") from error
     if isinstance(config.get("routes"), list):
         config = config | {"routes": "\n".join(map(str, config["routes"]))}
+    if isinstance(config.get("routes"), dict):
+        config = config | {"routes": "\n".join(starmap(_term, config["routes"].items()))}
     tidy: Json = _typed(config, schema("config"))
     if fault := problem("config", tidy):
         raise ConfigError(f"The config is not valid. {fault}")
@@ -104,32 +109,44 @@ def checked(config: Json) -> Json:
         )
     if not {"model", "trtexec", "kernel"} & set(tidy):
         raise ConfigError("The config names no model. Add a line such as `model: model.onnx`.")
+    if "model" not in tidy and (keys := {"ignore", "seed"} & set(tidy.get("accuracy", {}))):
+        raise ConfigError(f"accuracy.{min(keys)} is only for an ONNX file under the model key.")
     if "routes" in tidy and "route_file" in tidy:
         raise ConfigError("The config has both routes and route_file. Keep one of them.")
     if "policy" in tidy and tidy.get("mode") != "normal":
         raise ConfigError("policy names a policy to apply, which needs `mode: normal` as well.")
     for attribute in set(tidy.get("require", [])) & set(tidy.get("forbid", [])):
         raise ConfigError(f"{attribute} is under both require and forbid.")
-    if len(tidy.get("references", [])) not in (0, len(tidy.get("inputs", []))):
+    if tidy.get("references") and not tidy.get("inputs"):
         raise ConfigError("references needs one file for each file of inputs, in the same order.")
     return tidy
 
 
-def _typed(value: Any, rules: Json) -> Any:
+def _term(knob: object, given: Any) -> str:
+    """A knob with its value or list of values, as an expression has it."""
+    words = [("off", "on")[v] if isinstance(v, bool) else str(v) for v in _listed(given)]
+    return f"{knob}=[{'|'.join(words)}]" if isinstance(given, list) else f"{knob}={words[0]}"
+
+
+def _typed(value: Any, rules: Json, place: str = "") -> Any:
     """YAML reads 1e-3 as text, as Snakemake does with all that is nested in --config."""
     kind = rules.get("type")
+    if kind == "array":
+        return [_typed(item, rules["items"], place) for item in _listed(value)]
     if isinstance(value, dict):
+        _check_keys(value, place)
         keys = rules.get("properties", {})
         return {
-            str(key): _typed(item, keys.get(key, {}))
+            str(key): _typed(item, keys.get(key, {}), f"{place}.{key}".lstrip("."))
             for key, item in value.items()
-            if item is not None or key not in keys  # a key left empty keeps its default
+            if key not in keys or not _is_empty(item, keys[key])  # which keeps the default
         }
-    if kind == "array":
-        return [_typed(item, rules["items"]) for item in _listed(value)]
+    textual = kind in ("string", ["string", "object"])
     if isinstance(value, bool):
+        if textual:
+            raise ConfigError(f"{place} takes text. {_UNQUOTED}")
         return value
-    if kind == "string" and isinstance(value, int | float):
+    if textual and isinstance(value, int | float):
         return str(value)
     if kind in ("number", "integer") and isinstance(value, str | int | float):
         with suppress(ValueError, OverflowError):
@@ -138,6 +155,22 @@ def _typed(value: Any, rules: Json) -> Any:
                 return int(number) if number.is_integer() else number
         return str(value)
     return value
+
+
+def _is_empty(value: Any, rules: Json) -> bool:
+    """--config leaves YAML's ways to write nothing as text."""
+    return value is None or (rules.get("type") != "string" and value in ("", "null", "~"))
+
+
+def _check_keys(mapping: dict[Any, Any], place: str) -> None:
+    for key, item in mapping.items():
+        if isinstance(key, bool):
+            raise ConfigError(f"{place or 'The config'} has the key {key}. {_UNQUOTED}")
+        if str(key).isdecimal() and item in (None, ""):
+            raise ConfigError(
+                f"{place or 'The config'} has a stray {key}, since a comma ends a value within "
+                'braces. Write a shape there as 1x3x224x224, [1,3,224,224] or "1,3,224,224".'
+            )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from routetune.errors import ConfigError
 
 Json = dict[str, Any]
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def token() -> str:
@@ -73,6 +74,17 @@ def read_user_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_user_bytes(path: Path, most: int = -1) -> bytes:
+    """Refuses what a clone without Git LFS leaves in place of a large file."""
+    try:
+        with path.open("rb") as stream:
+            if stream.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
+                raise ConfigError(f"{path} is only a Git LFS pointer. Run `git lfs pull`.")
+            return stream.read(most)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -1,7 +1,7 @@
 """The trial of every back end that runs an ONNX model in this process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -15,18 +15,21 @@ from routetune.files import Json, digest, file_digest, made_once
 from routetune.measure.losses import compare, identical
 from routetune.measure.mix import blend
 from routetune.measure.sampling import time_alone, time_beside
+from routetune.measure.steadiness import check_steady
 from routetune.measure.summary import relative_noise
 from routetune.measure.tolerance import floor_for, only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
+from routetune.model.cautions import cautions
 from routetune.model.derived import Derived
 from routetune.model.precision.target import Target
-from routetune.model.reference import load_references, write_references
+from routetune.model.reference import load_references
 from routetune.model.tensors import Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
 _NOISE_REPEATS = 5
 _REPRODUCTIONS = 3
+_REPEATED_SAMPLES = 8
 
 
 class Runner(AbstractContextManager["Runner"], ABC):
@@ -59,6 +62,7 @@ class InProcess(Backend):
     # The narrowest type that the device may compute in although the model does not ask for it.
     computes_in: ClassVar[str] = "float64"
     target: ClassVar[Target] = Target(kinds=())
+    takes_seeds: ClassVar[bool] = False  # whether a seeded operator draws as in the reference
 
     @abstractmethod
     def build(self, route: dict[str, str], folder: Path) -> None:
@@ -83,33 +87,55 @@ class InProcess(Backend):
         if settings.model is None or settings.trtexec:
             raise ConfigError(f"backend: {settings.backend} takes a model, and no trtexec key.")
         case, model = prepare_case(settings, self.scratch)
+        if self._is_seeded(case) and not self.takes_seeds:
+            raise ConfigError(
+                f"accuracy.seed: the {settings.backend} back end ignores the seeds of random "
+                "operators. Give `values:` that turn the noise off, or use accuracy.ignore."
+            )
+        checks = any(name not in accuracy.ignore for name in case.outputs)
         return Workload(
             identity={
                 "case": case.digest,
                 "plugins": [file_digest(Path(plugin)) for plugin in case.plugins],
                 "timing": asdict(settings.timing),
                 "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
-            },
-            files=[*case.model_files, *settings.inputs, *settings.references, *case.plugins],
+            }
+            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {}),
+            files=[*case.sources, *case.plugins],
             algorithm=accuracy.algorithm,
             threshold=accuracy.threshold,
-            lossy=accuracy.threshold is not None and bool(settings.inputs),
+            lossy=accuracy.threshold is not None and bool(settings.inputs) and checks,
             operators=case.operators,
             details=asdict(case),
             layout=asdict(layout_of(model, self.target)),
         )
 
     def set_up(self, kept: Path) -> Setup:
-        case = self.case
-        source = write_references(case, self.settings, kept)
+        case, derived = self.case, self._derived
+        varying = []
+        if case.random and not self._is_seeded(case):
+            twice = [sample for sample in case.samples[:_REPEATED_SAMPLES] for _ in range(2)]
+            outputs = derived.unoptimized(case).outputs(twice)
+            varying = self._check_steady(zip(outputs[::2], outputs[1::2], strict=True))
+        own = derived.write_references(case, kept) == "default"
+        knobs = [knob.entry() for knob in derived.layout.knobs()]
+        notes = cautions(case, self.settings.accuracy, varying, own)
+        return Setup(self._floors(own), against_default=own, knobs=knobs, notes=notes)
+
+    def _floors(self, against_itself: bool) -> dict[str, float]:
         # Measured against itself, the default route does not show how much rounding there is.
-        inner = [*case.weight_types, *([self.computes_in] if source == "default" else [])]
-        floors = {
+        inner = [*self.case.weight_types, *([self.computes_in] if against_itself else [])]
+        return {
             name: max(map(floor_for, [dtype, *inner])) if floor_for(dtype) else 0.0
-            for name, dtype in case.outputs.items()
+            for name, dtype in self.case.outputs.items()
         }
-        knobs = [knob.entry() for knob in self._derived.layout.knobs()]
-        return Setup(floors, against_default=source == "default", knobs=knobs)
+
+    def _is_seeded(self, case: Case) -> bool:
+        return bool(case.random) and self.settings.accuracy.seed is not None
+
+    def _check_steady(self, pairs: Iterable[tuple[Tensors, Tensors]]) -> list[str]:
+        accuracy, floors = self.settings.accuracy, self._floors(against_itself=True)
+        return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
 
     def survey(self, kept: Path) -> Json:
         return self._derived.survey()
@@ -145,20 +171,21 @@ class InProcess(Backend):
         build_s = perf_counter() - began
         order.await_default()
         timed = tensors.load(Path(self.case.timed))
+        seeded, accuracy = self._is_seeded(self.case), None
+        if seeded:  # each run draws on, so the samples must come first, as for the reference
+            with self.open(order.folder) as runner:
+                accuracy = self._check(runner, order, kept, spread)
         before = self.memory_in_use()
         with self.open(order.folder) as runner:
             first = {name: array.copy() for name, array in runner.infer(timed).items()}
             memory = max(0, self.memory_in_use() - before)
-            outputs = self._outputs(runner)
-            if order.default is None:
-                outputs = iter(own := list(outputs))
-                references = load_references(self.case, kept, otherwise=own)
-            else:
-                references = load_references(self.case, kept)
-            pairs = zip(outputs, references, strict=True)
-            accuracy = compare(pairs, self.settings.accuracy, spread)
+            accuracy = accuracy or self._check(runner, order, kept, spread)
             again = (runner.infer(timed) for _ in range(_REPRODUCTIONS))
-            accuracy["reproducible"] = all(identical(first, outputs) for outputs in again)
+            other = next((outputs for outputs in again if not identical(first, outputs)), None)
+            accuracy["reproducible"] = other is None
+            if other is not None and order.default is None and not seeded:
+                for name in self._check_steady([(first, other)]):
+                    print(f"Output '{name}' differs from run to run, within the limit.")
             structure = runner.fingerprint()
             fingerprint = structure and digest(structure)
             timing = order.known_timing(fingerprint) if fingerprint else None
@@ -167,6 +194,15 @@ class InProcess(Backend):
                 timing = self._over_shapes(runner, partial(self._time, runner, order))
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
+
+    def _check(self, runner: Runner, order: Order, kept: Path, spread: bool) -> Json:
+        accuracy, outputs = self.settings.accuracy, self._outputs(runner)
+        if order.default is None:
+            outputs = iter(own := list(outputs))
+            references = load_references(self.case, kept, own, accuracy.ignore)
+        else:
+            references = load_references(self.case, kept)
+        return compare(zip(outputs, references, strict=True), accuracy, spread)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
         timings = []

@@ -33,6 +33,8 @@ def compare(
 
     for number, (outputs, references) in enumerate(pairs):
         for name, reference in references.items():
+            if name in accuracy.ignore:
+                continue
             if fault := _fault(outputs.get(name), reference):
                 return {"losses": each(max), "fault": f"output '{name}' {fault} on sample {number}"}
             seen.setdefault(name, []).append(losses(outputs[name], reference, accuracy))

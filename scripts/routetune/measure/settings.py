@@ -1,6 +1,6 @@
 """How to time an engine, and how to judge its outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from routetune.files import Json
 
@@ -36,3 +36,5 @@ class Accuracy:
     atol: float = 1e-5
     rtol: float = 1e-5
     reference: str = "auto"
+    ignore: list[str] = field(default_factory=list)  # outputs that go unchecked
+    seed: int | None = None  # for the model's random operators

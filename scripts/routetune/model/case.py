@@ -20,6 +20,10 @@ class Case:
     weight_types: list[str]
     digest: str
     mix: list[Json] = field(default_factory=list)  # each shape's "label", "weight" and "timed"
+    sources: list[str] = field(default_factory=list)  # the user's files that it was made from
+    made_up: list[str] = field(default_factory=list)  # the inputs whose values are generated
+    steering: list[str] = field(default_factory=list)  # those of them that set the amount of work
+    random: list[str] = field(default_factory=list)  # the types of its random operators
 
     @property
     def model(self) -> str:

@@ -10,6 +10,7 @@ from routetune.files import Json, digest, made_once, read_json, write_json
 from routetune.model.case import Case
 from routetune.model.precision.target import Target
 from routetune.model.reference import write_references
+from routetune.model.unoptimized import Unoptimized
 from routetune.space.precision import KEEP, Layout
 
 if TYPE_CHECKING:
@@ -35,13 +36,19 @@ class Derived:
 
         def make(folder: Path) -> Case:
             part = self._variants.part(number, folder)
-            write_references(part.within(folder), self._settings, folder)
+            self.write_references(part.within(folder), folder)
             return part
 
         return self._once(f"part-{number}", make)
 
+    def write_references(self, case: Case, folder: Path) -> str:
+        return write_references(case, self._settings, folder, self.unoptimized(case))
+
+    def unoptimized(self, case: Case) -> Unoptimized:
+        return Unoptimized(case, self._settings.threads, self._target.runtime_plugins)
+
     def survey(self) -> Json:
-        return self._variants.survey()
+        return self._variants.survey(self._settings.accuracy.ignore)
 
     def _once(self, name: str, make: Callable[[Path], Case]) -> Case:
         folder = self._scratch.absolute() / name

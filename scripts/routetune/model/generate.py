@@ -1,7 +1,7 @@
 """Makes inputs that are seeded and valid for the model."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -26,6 +26,21 @@ _SETS_SHAPE = {
     "Tile": (1,),
     "TopK": (1,),
 }
+
+# The same, where the result's shape or the work done follows from the values less directly.
+_STEERS = _SETS_SHAPE | {
+    "Compress": (1,),
+    "If": (0,),
+    "Loop": (0, 1),
+    "NonMaxSuppression": (0, 1, 2, 3, 4),
+    "NonZero": (0,),
+    "Unique": (0,),
+}
+_READS_SHAPE_ONLY = ("EyeLike", "RandomNormalLike", "RandomUniformLike", "Shape", "Size")
+
+
+def _passes_on(node: onnx.NodeProto, position: int) -> bool:
+    return node.op_type == "Concat" or (node.op_type in _PASSES_ON and position == 0)
 
 
 class Generator:
@@ -59,6 +74,11 @@ class Generator:
                     f"cannot be made up. Give real `inputs:`, or add `values: {{{port.name}: "
                     "[...]}`."
                 )
+            if "int" in port.dtype and node.op_type == "Equal" and self._branches(node.output[0]):
+                raise ConfigError(
+                    f"The value of input '{port.name}' picks a branch (in If), so it cannot be "
+                    f"made up. Give real `inputs:`, or add `values: {{{port.name}: ...}}`."
+                )
         if port.dtype == "str":
             raise ConfigError(f"Input '{port.name}' is text. Give real `inputs:` or `values:`.")
         sizes = [size for use in uses if (size := self._table_size(*use, shapes))]
@@ -74,13 +94,23 @@ class Generator:
         # An index that could not be traced to its table is safest as 0 or 1.
         return random.integers(0, {"uint8": 256, "int8": 128}.get(port.dtype, 2), shape)
 
-    def _uses(self, name: str) -> Iterator[tuple[onnx.NodeProto, int]]:
+    def steers(self, name: str) -> bool:
+        """Whether an input's values have a say in how much work the model does."""
+        reach = self._uses(name, lambda node, _: node.op_type not in _READS_SHAPE_ONLY)
+        return any(position in _STEERS.get(node.op_type, ()) for node, position in reach)
+
+    def _branches(self, condition: str) -> bool:
+        return any(node.op_type == "If" for node, _ in self._uses(condition))
+
+    def _uses(
+        self, name: str, follows: Callable[[onnx.NodeProto, int], bool] = _passes_on
+    ) -> Iterator[tuple[onnx.NodeProto, int]]:
         """Where an input's values are read, however they were reshaped on the way."""
-        waiting, seen = [name], {name}
+        waiting, seen = [name], {name, ""}
         while waiting:
             for node, position in self._readers[waiting.pop()]:
                 yield node, position
-                if node.op_type == "Concat" or (node.op_type in _PASSES_ON and position == 0):
+                if follows(node, position):
                     waiting += [output for output in node.output if output not in seen]
                     seen.update(node.output)
 

@@ -4,35 +4,37 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from routetune.axes import shape_points
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import digest, file_digest
-from routetune.model import tensors
+from routetune.model import chance, tensors
 from routetune.model.case import Case
-from routetune.model.graph import Port, dtype_name, inputs_of, nodes_of, outputs_of, weights_of
-from routetune.model.parts.weights import anchor
+from routetune.model.generate import Generator
+from routetune.model.graph import dtype_name, inputs_of, nodes_of, outputs_of, weights_of
+from routetune.model.parts.flow import frame_of
+from routetune.model.parts.weights import anchor, save
+from routetune.model.samples import Samples
 from routetune.model.scenes import mixed, scene_at
 from routetune.model.shapes import check_names
 from routetune.model.source import read_model
-from routetune.model.tensors import Array, Tensors, dtype_named
+from routetune.model.tensors import Tensors
 
 
 def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProto]:
     """The model comes without its external weights, and anchored to them."""
     model, files = read_model(str(settings.model))
     ports, outputs = inputs_of(model), outputs_of(model)
-    inline = _typed("values", settings.values, ports)
-    real = [_real_sample(Path(path).expanduser(), ports, inline) for path in settings.inputs]
-    references = [_reference(Path(path).expanduser(), outputs) for path in settings.references]
+    check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
+    read = Samples(settings, ports, outputs)
+    inline, real, references = read.inline, read.real, read.references
     fit = settings.fit_inputs or bool(settings.mix)
     points = shape_points(settings.shapes)
     scenes = [scene_at(model, shapes, real, inline, fit) for shapes in points.values()]
     weights = [weight / sum(settings.mix) for weight in settings.mix]
-    profiles, samples, timed = mixed(scenes, weights) if weights else scenes[0]
+    profiles, samples, timed, generated = mixed(scenes, weights) if weights else scenes[0]
     if references:
         given = {id(sample): answer for sample, answer in zip(real, references, strict=True)}
         if not all(id(sample) in given for sample in samples):
@@ -50,8 +52,17 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
     rows = zip(points, weights, saved("mixed", each), strict=False)
     if weights:
         contents.append([*map(_digest, each), *map(str, weights)])
+    made_up = [port.name for port in ports if generated and port.name not in inline]
+    anchor(model, files[0].parent)
+    random = sorted({node.op_type for node in chance.random_nodes(model)})
+    edited = _unlist_weights(model)
+    if random and (seed := settings.accuracy.seed) is not None:
+        chance.seed(model, seed)
+        contents.append([f"seed {seed}"])
+        edited = True
+    built_from = save(model, folder.absolute() / "prepared.onnx") if edited else files
     case = Case(
-        model_files=[str(path) for path in files],
+        model_files=[str(path) for path in built_from],
         plugins=[_plugin(plugin) for plugin in settings.plugins],
         inputs={port.name: port.dtype for port in ports},
         outputs={port.name: port.dtype for port in outputs},
@@ -63,51 +74,26 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
         weight_types=sorted({dtype_name(weight.data_type) for weight in weights_of(model)}),
         digest=digest([[file_digest(path) for path in files], profiles, contents]),
         mix=[{"label": label, "weight": weight, "timed": path} for label, weight, path in rows],
+        sources=list(dict.fromkeys(map(str, [*files, *read.files]))),
+        made_up=made_up,
+        steering=list(filter(Generator(model, ports).steers, made_up)),
+        random=random,
     )
-    return case, anchor(model, files[0].parent)
+    return case, model
 
 
-def _real_sample(path: Path, ports: Sequence[Port], inline: Tensors) -> Tensors:
-    sample = _typed(str(path), tensors.load_user_file(path), ports) | inline
-    for port in ports:
-        if port.name not in sample:
-            raise ConfigError(f"{path} has no array for the input '{port.name}'.")
-    return {port.name: sample[port.name] for port in ports}
+def _unlist_weights(model: onnx.ModelProto) -> bool:
+    """Before IR version 4 every weight is an input too. Says whether the model had any such.
 
-
-def _reference(path: Path, outputs: Sequence[Port]) -> Tensors:
-    arrays = tensors.load_user_file(path)
-    check_names(str(path), list(arrays), [port.name for port in outputs], "output")
-    if not arrays:
-        raise ConfigError(f"{path} holds no array.")
-    return arrays
-
-
-def _typed(where: str, arrays: dict[str, Array], ports: Sequence[Port]) -> Tensors:
-    """The arrays in the types that the model takes. Only floats may be rounded on the way."""
-    dtypes = {port.name: dtype_named(port.dtype) for port in ports}
-    check_names(where, list(arrays), list(dtypes), "input")
-    typed = {}
-    for name, given in arrays.items():
-        dtype = dtypes[name]
-        fault = ConfigError(f"{where}: the values of '{name}' do not fit its type, {dtype.name}.")
-        try:
-            array = np.asarray(given)
-            if array.dtype.kind == "V" and array.itemsize == dtype.itemsize:
-                array = array.view(dtype)  # numpy saves bfloat16 and the like as bare bytes
-            if array.dtype.kind == "U" and dtype.kind != "U":
-                array = array.astype(np.float64)
-            with np.errstate(all="ignore"):
-                typed[name] = array.astype(dtype, order="C")
-                if "float" in dtype.name:
-                    fits = np.array_equal(np.isfinite(typed[name]), np.isfinite(array))
-                else:
-                    fits = dtype.kind == "U" or np.array_equal(typed[name], array)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise fault from error
-        if not fits:
-            raise fault
-    return typed
+    ONNX Runtime would fold one away and keep its input, which nobody could then feed.
+    """
+    if model.ir_version >= 4 or not model.graph.initializer:
+        return False
+    frame = frame_of(model)
+    model.ir_version = frame.ir_version
+    del model.graph.input[:]
+    model.graph.input.extend(frame.graph.input)
+    return True
 
 
 def _plugin(name: str) -> str:

@@ -3,7 +3,6 @@
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from routetune.files import read_json_if_whole, write_json
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.tensors import Tensors
+from routetune.model.unoptimized import Unoptimized
 
 
-def write_references(case: Case, settings: Settings, folder: Path) -> str:
+def write_references(case: Case, settings: Settings, folder: Path, cpu: Unoptimized) -> str:
     """Stores the references unless they are there. Says whose they are.
 
     That is "user", "onnxruntime", or "default" where the default route's trial will write them.
@@ -25,12 +25,12 @@ def write_references(case: Case, settings: Settings, folder: Path) -> str:
         return str(note["source"])
     source, outputs = "user", [tensors.load(Path(path)) for path in case.references]
     if not outputs and settings.accuracy.reference == "auto":
-        source, outputs = "onnxruntime", _unoptimized(case, settings.threads)
+        source, outputs = "onnxruntime", cpu.outputs(case.samples)
     for path in _paths(case, folder):
         if path.exists() and not _whole(path):  # a whole one may be in another run's use
             path.unlink(missing_ok=True)
     if outputs:
-        _save(case, folder, outputs)
+        _save(case, folder, outputs, settings.accuracy.ignore)
     else:
         source = "default"
     write_json(folder / "references.json", {"source": source})
@@ -38,11 +38,11 @@ def write_references(case: Case, settings: Settings, folder: Path) -> str:
 
 
 def load_references(
-    case: Case, folder: Path, otherwise: Sequence[Tensors] | None = None
+    case: Case, folder: Path, otherwise: Sequence[Tensors] | None = None, ignore: Sequence[str] = ()
 ) -> Iterator[Tensors]:
     paths = _paths(case, folder)
     if otherwise is not None and not all(path.exists() for path in paths):
-        _save(case, folder, otherwise)
+        _save(case, folder, otherwise, ignore)
     for path in paths:
         try:
             yield tensors.load(path)
@@ -50,32 +50,8 @@ def load_references(
             raise MachineError(f"The stored reference {path} is missing or damaged.") from error
 
 
-def _unoptimized(case: Case, threads: int) -> list[Tensors]:
-    """Empty where ONNX Runtime cannot run the model, as when it has a TensorRT plugin."""
-    import onnxruntime as ort
-
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = threads
-    try:
-        session = ort.InferenceSession(case.model, options, ["CPUExecutionProvider"])
-        return [run_session(session, tensors.load(Path(sample))) for sample in case.samples]
-    except Exception as error:  # its error classes share no base
-        print(f"ONNX Runtime cannot run this model, so the default route is the reference: {error}")
-        return []
-
-
-def run_session(session: Any, inputs: Tensors) -> Tensors:
-    names = [output.name for output in session.get_outputs()]
-    arrays = session.run(names, inputs)
-    return {
-        name: array.astype(str) if array.dtype == object else array
-        for name, array in zip(names, arrays, strict=True)
-    }
-
-
-def _save(case: Case, folder: Path, outputs: Sequence[Tensors]) -> None:
-    for name in outputs[0]:
+def _save(case: Case, folder: Path, outputs: Sequence[Tensors], ignore: Sequence[str]) -> None:
+    for name in (name for name in outputs[0] if name not in ignore):
         numbers = [o[name] for o in outputs if name in o and o[name].dtype.kind != "U"]
         filled = [array.astype(np.float64) for array in numbers if array.size]
         if filled and all(np.isnan(array).all() for array in filled):

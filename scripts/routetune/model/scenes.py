@@ -22,6 +22,7 @@ class Scene(NamedTuple):
     profiles: dict[str, Profile]
     samples: list[Tensors]  # for the accuracy check
     timed: Tensors
+    generated: bool  # whether any of them is
 
 
 def scene_at(
@@ -45,7 +46,8 @@ def scene_at(
         if any(profile[bound] != profile["opt"] for profile in profiles.values()):
             samples.append(generated(bound, len(samples)))
     usual = [s for s in samples if all(list(s[n].shape) == p["opt"] for n, p in profiles.items())]
-    return Scene(profiles, samples, usual[0] if usual else generated("opt", 0))
+    timed = usual[0] if usual else generated("opt", 0)
+    return Scene(profiles, samples, timed, generated=not (real and usual))
 
 
 def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
@@ -60,7 +62,7 @@ def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
         for name, profile in main.profiles.items()
     }
     samples = {id(sample): sample for scene in scenes for sample in scene.samples}
-    return Scene(profiles, list(samples.values()), main.timed)
+    return Scene(profiles, list(samples.values()), main.timed, any(s.generated for s in scenes))
 
 
 def _fitted(samples: list[Tensors], profiles: Mapping[str, Profile]) -> list[Tensors]:

@@ -116,9 +116,10 @@ def _check_fits(port: Port, shape: Shape, source: str) -> None:
     if len(shape) != len(port.dims) or any(
         dim != size for dim, size in zip(port.dims, shape, strict=True) if isinstance(dim, int)
     ):
+        fixed = " To change a fixed size, export it with that axis dynamic."
         raise ConfigError(
-            f"Input '{port.name}' is {written(shape)} in {source}, "
-            f"but the model takes {written(port.dims)}."
+            f"Input '{port.name}' is {written(shape)} in {source}, but the model takes "
+            f"{written(port.dims)}.{fixed if len(shape) == len(port.dims) else ''}"
         )
 
 

@@ -7,7 +7,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from routetune.errors import ConfigError
-from routetune.model.graph import external_locations
+from routetune.files import read_user_bytes
+from routetune.model.graph import external_locations, weights_of
 
 _HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
 
@@ -23,22 +24,37 @@ def read_model(name: str) -> tuple[onnx.ModelProto, list[Path]]:
     for weights in files[1:]:
         if not weights.is_file():
             raise ConfigError(f"{name} keeps weights in {weights}, which is missing.")
+        read_user_bytes(weights, 0)
+    _check_weights(model, files[0].parent)
     return model, files
 
 
+def _check_weights(model: onnx.ModelProto, folder: Path) -> None:
+    for tensor in weights_of(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            place = {entry.key: entry.value for entry in tensor.external_data}
+            path = folder / place["location"]
+            end, size = (
+                int(place.get("offset", 0)) + int(place.get("length", 0)),
+                path.stat().st_size,
+            )
+            if size < end:
+                raise ConfigError(
+                    f"{path} is cut off: it has {size:,} bytes, and the weight '{tensor.name}' "
+                    f"ends at {end:,}."
+                )
+
+
 def parse_model(path: Path) -> onnx.ModelProto:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"Cannot read the model {path}: {error.strerror}.") from error
-    if content.startswith(b"version https://git-lfs"):
-        raise ConfigError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
+    content = read_user_bytes(path)
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError as error:
         raise ConfigError(f"{path} is cut off, or is not an ONNX model.") from error
     if not model.graph.output:
         raise ConfigError(f"{path} is not an ONNX model with outputs.")
+    if model.ir_version >= 3 and not model.opset_import:  # they are stored after the graph
+        raise ConfigError(f"{path} is cut off: it names no operator set.")
     return model
 
 

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from routetune.errors import ConfigError
-from routetune.files import replacing
+from routetune.files import read_user_bytes, replacing
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -17,7 +18,7 @@ Tensors = dict[str, Array]
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """numpy's own types, and those of ml_dtypes such as bfloat16 and int4."""
-    if hasattr(np, name) or name == "str":
+    if name == "str" or hasattr(np, name):
         return np.dtype(name)
     import ml_dtypes  # slow to import, and seldom needed
 
@@ -56,12 +57,13 @@ def save_user_file(path: Path, tensors: Tensors) -> None:
 
 def load_user_file(path: Path) -> Tensors:
     """An .npz file, as `numpy.savez(path, NAME=array, ...)` writes it."""
+    read_user_bytes(path, 0)
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files}
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise ConfigError(
             f"{path} is not a whole .npz file of plain arrays ({error}). "
             "Write it with numpy.savez(path, NAME=array, ...)."

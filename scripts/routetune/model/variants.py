@@ -1,6 +1,6 @@
 """Makes the models that a study builds beside the user's own: lowered ones, and a part alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -72,13 +72,13 @@ class Variants:
             mix=[],
         )
 
-    def survey(self) -> Json:
+    def survey(self, ignore: Collection[str]) -> Json:
         # In pairs from all over the list, so that the first of each is one that calibrates.
         paths = self._case.samples
         step = 2 * max(1, len(paths) // _SURVEYED_SAMPLES)
         some = [path for at in range(0, len(paths), step) for path in paths[at : at + 2]]
         samples = list(_loaded(some[:_SURVEYED_SAMPLES]))
-        return survey(self._flow, self._layout, self._target, self._cpu, samples)
+        return survey(self._flow, self._layout, self._target, self._cpu, samples, ignore)
 
     @cached_property
     def _flow(self) -> Flow:

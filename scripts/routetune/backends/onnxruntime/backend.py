@@ -22,6 +22,7 @@ from routetune.space.knobs import database
 
 class OnnxRuntime(InProcess):
     engine_file = "model.onnx"
+    takes_seeds = True
     target = Target(
         kinds=("int8", "int8_smooth", "int8_rows", "int8_both"),
         dynamic=("MatMul", "Attention", "LSTM"),
@@ -62,7 +63,9 @@ class OnnxRuntime(InProcess):
                 source, building, ["CPUExecutionProvider"], disabled_optimizers=off
             )
         except Exception as error:  # its error classes share no base
-            raise RouteError(f"ONNX Runtime cannot build the model: {error}") from error
+            unknown = "is not a registered function/op" in str(error)
+            hint = " List the library that has this operator under `plugins:`." if unknown else ""
+            raise RouteError(f"ONNX Runtime cannot build the model: {error}{hint}") from error
 
     def open(self, folder: Path) -> Runner:
         return SessionRunner(folder)

@@ -9,9 +9,9 @@ import numpy as np
 from routetune.backends.in_process import Runner
 from routetune.backends.onnxruntime.load import load
 from routetune.errors import RouteError
-from routetune.model.reference import run_session
 from routetune.model.structure import structure_digest
 from routetune.model.tensors import Array, Tensors
+from routetune.model.unoptimized import run_session
 
 
 class SessionRunner(Runner):

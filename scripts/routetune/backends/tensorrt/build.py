@@ -59,7 +59,9 @@ def _build(case: Case, route: Mapping[str, str]) -> Any:
     if not parser.parse_from_file(case.model):
         errors = [str(parser.get_error(index)) for index in range(parser.num_errors)]
         reason = " | ".join(errors[:3]) or LOG.reason()
-        raise ConfigError(f"TensorRT {VERSION} cannot parse {case.model}: {reason}")
+        unknown = "plugin" in reason.lower()
+        hint = " List the library that has this operator under `plugins:`." if unknown else ""
+        raise ConfigError(f"TensorRT {VERSION} cannot parse {case.model}: {reason}{hint}")
     add_profile(config, network, case)
     LOG.forget()
     return builder().build_serialized_network(network, config)

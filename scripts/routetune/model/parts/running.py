@@ -13,8 +13,8 @@ from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract_parts
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.weights import save
-from routetune.model.reference import run_session
 from routetune.model.tensors import Tensors
+from routetune.model.unoptimized import run_session
 
 Function = Callable[[Tensors], Tensors]  # it may be given more than it takes
 

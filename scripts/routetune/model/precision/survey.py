@@ -6,7 +6,7 @@ all of a part's errors together are run through the later parts, to see how much
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 import ml_dtypes
@@ -31,8 +31,15 @@ _RUINED = 1e6  # the harm of an error that is not finite
 _ERROR, _EXACT = "/error", "/exact"
 
 
-def survey(flow: Flow, layout: Layout, target: Target, cpu: Cpu, samples: list[Tensors]) -> Json:
-    """By operator's knob and kind, as `space.ladders` takes it."""
+def survey(
+    flow: Flow,
+    layout: Layout,
+    target: Target,
+    cpu: Cpu,
+    samples: list[Tensors],
+    ignore: Collection[str] = (),
+) -> Json:
+    """By operator's knob and kind, as `space.ladders` takes it. `ignore` lists outputs."""
     chain = Chain(flow, cpu)
     found: Json = {}
     for number, (values, _) in enumerate(chain.walk(samples)):
@@ -41,7 +48,8 @@ def survey(flow: Flow, layout: Layout, target: Target, cpu: Cpu, samples: list[T
             rows, trial = part.measure(target)
             exact, spoilt = part.outputs({}), part.outputs(trial)
             ends = [chain.finish(number, values, made) for made in (exact, spoilt)]
-            near, far = _distance(spoilt, exact), _distance(ends[1], ends[0])
+            checked = [{n: a for n, a in end.items() if n not in ignore} for end in ends[0]]
+            near, far = _distance(spoilt, exact), _distance(ends[1], checked)
             for row in (row for kinds in rows.values() for row in kinds.values()):
                 row["harm"] *= far / near if 0 < near < _RUINED else 1
             found |= rows

@@ -1,0 +1,39 @@
+"""What the user must know of a study whose check or timing says less than usual."""
+
+from collections.abc import Iterable, Sequence
+
+from routetune.measure.settings import Accuracy
+from routetune.model.case import Case
+
+
+def cautions(
+    case: Case, accuracy: Accuracy, varying: Sequence[str], against_default: bool
+) -> list[str]:
+    """`varying` are the outputs that differ from run to run, within the limit."""
+    notes = []
+    if case.steering:
+        notes.append(
+            f"the values of {_listed(case.steering)} are made up, but decide how much work the "
+            "model does. Give real `inputs:` or `values:` for times like those in use."
+        )
+    if against_default and accuracy.reference == "auto":
+        notes.append(
+            "ONNX Runtime cannot run this model, so routes are checked against the default "
+            "route, and that against nothing. Give `references:` to check it too."
+        )
+    if set(case.outputs) <= set(accuracy.ignore):
+        notes.append("no route is checked, since accuracy.ignore lists every output.")
+    elif accuracy.ignore:
+        notes.append(f"accuracy.ignore leaves {_listed(accuracy.ignore)} unchecked.")
+    if varying:
+        notes.append(f"these outputs differ from run to run, within the limit: {_listed(varying)}.")
+    if case.random and accuracy.seed is not None:
+        notes.append(
+            f"{' and '.join(case.random)} is seeded, in the engine too: each load of it draws the "
+            "same series of numbers."
+        )
+    return notes
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))

@@ -1,0 +1,81 @@
+"""Runs a case's model as it is written, and says what is wrong with a sample that it refuses."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from routetune.errors import ConfigError
+from routetune.model import tensors
+from routetune.model.case import Case
+from routetune.model.tensors import Tensors
+
+_IN_A_NODE = "returned while running"
+_BAD_INDEX = re.compile(r"out of (data )?(bounds|range)|invalid ind(ex|ice)", re.IGNORECASE)
+_NO_MEMORY = re.compile(r"Failed to allocate memory|bad_alloc")
+
+
+class Unoptimized:
+    """ONNX Runtime on the CPU. `native` says that it builds the engines too."""
+
+    def __init__(self, case: Case, threads: int, native: bool) -> None:
+        self._case, self._threads, self._native = case, threads, native
+
+    def outputs(self, samples: Sequence[str]) -> list[Tensors]:
+        """Empty where it cannot run the model, as when that has a TensorRT plugin."""
+        import onnxruntime as ort
+
+        found, options = [], self._options()
+        try:
+            session = ort.InferenceSession(self._case.model, options, ["CPUExecutionProvider"])
+            for sample in samples:
+                found.append(run_session(session, tensors.load(Path(sample))))
+        except Exception as error:  # its error classes share no base
+            reason = " ".join(str(error).split())
+            # A GPU reads past the end of a table without a word, so only the CPU can tell.
+            if _IN_A_NODE in reason and (self._native or _BAD_INDEX.search(reason)):
+                raise ConfigError(self._refusal(samples[len(found)], reason)) from error
+            print(f"ONNX Runtime cannot run this model: {reason}")
+            return []
+        return found
+
+    def _options(self) -> Any:
+        import onnxruntime as ort
+
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = self._threads
+        for plugin in self._case.plugins if self._native else ():
+            try:
+                options.register_custom_ops_library(plugin)
+            except Exception as error:
+                raise ConfigError(f"plugins: {plugin} does not load: {error}") from error
+        return options
+
+    def _refusal(self, sample: str, reason: str) -> str:
+        case = self._case
+        arrays = tensors.load(Path(sample)).items()
+        shapes = ", ".join(f"'{name}' at {list(array.shape)}" for name, array in arrays)
+        if _NO_MEMORY.search(reason):
+            advice = "The shapes are too large for this machine's memory."
+        elif case.made_up:
+            names = ", ".join(map(repr, case.made_up))
+            advice = (
+                f"The values of {names} were made up. Check `shapes:`, and give real `inputs:` "
+                "or `values:`."
+            )
+        else:
+            advice = "Check the values and shapes of `inputs:`."
+        return (
+            f"The model does not run on sample {case.samples.index(sample)}, which has {shapes}. "
+            f"{advice} ONNX Runtime says: {reason}"
+        )
+
+
+def run_session(session: Any, inputs: Tensors) -> Tensors:
+    names = [output.name for output in session.get_outputs()]
+    arrays = session.run(names, inputs)
+    return {
+        name: array.astype(str) if array.dtype == object else array
+        for name, array in zip(names, arrays, strict=True)
+    }
