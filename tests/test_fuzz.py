@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from routetune import ExpressionError, Space
@@ -54,12 +54,16 @@ def test_expressions(text):
         *("-a == on", "-b > 0", "[0]", " ** ", " // ", " << ", "1e999", *"()[]{}01,.'%*:\0"),
     )
 )
+@example("\ud800")
+@example("[0][1] == 0")
+@example("not " * 900 + "-a == on")
+@example("min(*[0]).real.x == 0")
 def test_constraints(text):
     with suppress(ExpressionError):
         assert Constraints([text], KNOBS, SPACE).broken({"-n": "0"}) in (None, text)
 
 
-@quick
+@settings(quick, max_examples=40)
 @given(st.sampled_from(["option", "allowed_values", "default_value", "help", "risk"]), st.data())
 def test_knob_databases(key, data):
     content = json.loads(SMALL)

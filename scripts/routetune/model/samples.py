@@ -174,6 +174,8 @@ def _typed(where: str, arrays: dict[str, Any], ports: Sequence[Port]) -> Tensors
 def _read_as(given: Any, dtype: np.dtype[Any]) -> Array:
     """An array of what is meant, where numpy, YAML or --config has lost the type."""
     array = np.asarray(given)
+    if array.dtype == object:
+        raise TypeError("a value is empty, too large, or neither a number nor text")
     if array.dtype.type is np.void:  # numpy saves bfloat16 and the like as bare bytes
         if array.itemsize != dtype.itemsize:
             raise TypeError(f"it has {array.itemsize} bytes of no known type to a value")

@@ -94,7 +94,7 @@ def _check_size(profiles: Mapping[str, Profile]) -> None:
     memory = psutil.virtual_memory().total
     for name, profile in profiles.items():
         # The samples are held together, and generated in double precision.
-        if math.prod(profile["max"]) * 8 * (_GENERATED_SAMPLES + 1) > memory:
+        if math.prod(size or 1 for size in profile["max"]) * 8 * (_GENERATED_SAMPLES + 1) > memory:
             raise ConfigError(
                 f"Input '{name}' at {written(profile['max'])} is too large for this machine's "
                 f"{memory / 2**30:.0f} GiB of memory."

@@ -13,6 +13,7 @@ from routetune.model.tensors import Tensors
 Shape = list[int]
 Profile = dict[str, Shape]
 BOUNDS = ("min", "opt", "max")
+_MOST_DIMS = 64  # of a numpy array
 
 
 def parse_shape(name: str, given: Any) -> Shape:
@@ -22,7 +23,7 @@ def parse_shape(name: str, given: Any) -> Shape:
     else:
         text = str(given).strip().strip("[]()").rstrip(", ")
         parts = [part.strip() for part in re.split(r"[xX,\u00d7]", text)] if text else []
-    if not all(re.fullmatch(r"[0-9]{1,12}", part) for part in parts):
+    if len(parts) > _MOST_DIMS or not all(re.fullmatch(r"[0-9]{1,12}", part) for part in parts):
         raise ConfigError(f"shapes.{name}: '{given}' is not a shape such as 1x3x224x224.")
     return [int(part) for part in parts]
 

@@ -14,6 +14,7 @@ from routetune.space.space import Space
 # Quoted text, or a dash that starts a word and so is no subtraction.
 _KNOB = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w)\]])-[A-Za-z_][\w:.]*""")
 _NO_NUMBER = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.])[0-9]+(?![eE][0-9+-])[A-Za-z]\w*""")  # 7bit
+_FAILURES = (InvalidExpression, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class Constraints:
@@ -40,7 +41,7 @@ class Constraints:
         for text, tree in self._conditions:
             try:
                 holds = self._evaluator.eval(text, previously_parsed=tree)
-            except (InvalidExpression, ArithmeticError, TypeError, ValueError) as error:
+            except _FAILURES as error:
                 raise ExpressionError(f"The constraint '{text}' fails: {error}") from error
             if not isinstance(holds, bool):
                 raise ExpressionError(f"The constraint '{text}' is no comparison, like -a == on.")
@@ -64,7 +65,7 @@ class Constraints:
         source = _KNOB.sub(variable, " ".join(text.split()))
         try:
             tree = ast.parse(_NO_NUMBER.sub(lambda m: m[1] or repr(m[0]), source), mode="eval").body
-        except (SyntaxError, RecursionError, MemoryError) as error:
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ExpressionError(
                 f"The constraint '{text}' does not parse. An example: not (-a == on and -b > 1)"
             ) from error
