@@ -65,6 +65,13 @@ def test_an_output_that_is_left_out_is_named_and_the_others_are_checked(noisy):
         noisy(1, accuracy={"ignore": "zz"})
 
 
+def test_an_output_that_the_references_lack_may_vary_and_is_named(noisy):
+    answer = models.weight(0, 16, 16).sum(axis=0, keepdims=True).tolist()
+    engines = noisy(1, inputs={"x": [[1] * 16]}, references={"y": answer})
+    assert "leaves 'z' unchecked" in engines.notes
+    assert engines.breaches(LEVEL) == [None, None]
+
+
 def test_with_no_output_checked_no_accuracy_is_traded(noisy):
     config = {"inputs": {"x": [[1] * 16]}, "accuracy": {"threshold": 0.1}}
     assert noisy(0, **config).workload.lossy

@@ -92,7 +92,7 @@ class InProcess(Backend):
                 f"accuracy.seed: the {settings.backend} back end ignores the seeds of random "
                 "operators. Give `values:` that turn the noise off, or use accuracy.ignore."
             )
-        checks = any(name not in accuracy.ignore for name in case.outputs)
+        checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
         return Workload(
             identity={
                 "case": case.digest,
@@ -135,6 +135,7 @@ class InProcess(Backend):
 
     def _check_steady(self, pairs: Iterable[tuple[Tensors, Tensors]]) -> list[str]:
         accuracy, floors = self.settings.accuracy, self._floors(against_itself=True)
+        accuracy = replace(accuracy, ignore=[*accuracy.ignore, *self.case.unanswered])
         return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
 
     def survey(self, kept: Path) -> Json:

@@ -24,6 +24,7 @@ class Case:
     made_up: list[str] = field(default_factory=list)  # the inputs whose values are generated
     steering: list[str] = field(default_factory=list)  # those of them that set the amount of work
     random: list[str] = field(default_factory=list)  # the types of its random operators
+    unanswered: list[str] = field(default_factory=list)  # outputs that `references` leaves out
 
     @property
     def model(self) -> str:

@@ -21,10 +21,11 @@ def cautions(
             "ONNX Runtime cannot run this model, so routes are checked against the default "
             "route, and that against nothing. Give `references:` to check it too."
         )
-    if set(case.outputs) <= set(accuracy.ignore):
-        notes.append("no route is checked, since accuracy.ignore lists every output.")
-    elif accuracy.ignore:
-        notes.append(f"accuracy.ignore leaves {_listed(accuracy.ignore)} unchecked.")
+    unchecked = [name for name in case.outputs if name in (*accuracy.ignore, *case.unanswered)]
+    if len(unchecked) == len(case.outputs):
+        notes.append("no route is checked, since the config leaves out every output.")
+    elif unchecked:
+        notes.append(f"the config leaves {_listed(unchecked)} unchecked.")
     if varying:
         notes.append(f"these outputs differ from run to run, within the limit: {_listed(varying)}.")
     if case.random and accuracy.seed is not None:

@@ -78,6 +78,11 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
         made_up=made_up,
         steering=list(filter(Generator(model, ports).steers, made_up)),
         random=random,
+        unanswered=[
+            port.name
+            for port in outputs
+            if references and not any(port.name in r for r in references)
+        ],
     )
     return case, model
 
