@@ -92,7 +92,7 @@ def test_a_route_that_is_swallowed_fails(trt, tmp_path, monkeypatch):
 def test_a_model_that_does_not_parse_is_the_users_fault(tmp_path):
     ports = [[(name, models.FLOAT, [2])] for name in "xy"]
     model = models.make([helper.make_node("Mine", ["x"], ["y"], domain="mine")], *ports)
-    with pytest.raises(ConfigError, match=r"cannot parse .*Mine"):
+    with pytest.raises(ConfigError, match=r"(?s)cannot parse .*Mine.*under `plugins:`"):
         Study(tmp_path, model).build()
 
 
