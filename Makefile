@@ -8,12 +8,13 @@ RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
-.PHONY: run test lint pocl test-slurm test-gpu bench
+.PHONY: run test lint pocl chromium test-slurm test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
-test: lint pocl
+test: pocl
+	@$(MAKE) --no-print-directory --jobs 2 lint chromium
 	$(BIN)/pytest -n auto --ignore tests/gpu --ignore tests/slurm
 
 lint: $(VENV)/.installed-test
@@ -30,6 +31,13 @@ pocl: $(VENV)/.installed-pocl
 	    --override-channels --channel conda-forge pocl-cpu; } && \
 	  cp $(VENV)/pocl/etc/OpenCL/vendors/pocl.icd $(VENV)/lib/python*/site-packages/pyopencl/.libs/ && \
 	  $(OPENCL_DEVICE); }
+
+# The report's tests drive a browser, and are skipped without one. Root on Debian can install it.
+chromium: $(VENV)/.installed-test
+	@$(BIN)/python -m tests.report.browser || { test "$$(id -u)" = 0 && apt-get update -qq && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+	    chromium-headless-shell fonts-dejavu-core >/dev/null; } || \
+	  echo "There is no Chromium on PATH, so the report's browser tests will be skipped."
 
 # As root, on Debian or Ubuntu. It installs SLURM, and refuses a machine that has one configured.
 test-slurm: $(VENV)/.installed-test

@@ -1,4 +1,4 @@
-"""Writes the summary and the table of trials, over all the studies that have a result."""
+"""Writes the summary, the table of trials and the page, over all studies that have a result."""
 
 from routetune.files import read_json_if_whole
 from routetune.jobs.run import GATHERED, Run, all_runs

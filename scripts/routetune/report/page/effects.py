@@ -1,0 +1,102 @@
+"""Which changes made the engine faster or slower."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from routetune.files import Json
+from routetune.report.page.axis import Axis
+from routetune.report.page.study import Study
+from routetune.space.precision import SCREEN, is_precision
+
+Changes = frozenset[tuple[str, str]]
+Pair = tuple[Json, Json]  # a trial with some changes, and the one that lacks only those
+
+_MOST_SHOWN = 10
+_LEAST = 0.01  # a smaller effect is not worth a row, however sure
+
+
+@dataclass(frozen=True)
+class Effect:
+    changes: dict[str, str]
+    ratio: float  # of time: below 1 is a gain
+    bounds: tuple[float, float] | None
+    chosen: bool  # whether the winner has it
+
+    @property
+    def size(self) -> float:
+        return abs(math.log(self.ratio))
+
+    @property
+    def clear(self) -> bool:
+        return self.size >= _LEAST and not (self.bounds and self.bounds[0] <= 1 <= self.bounds[1])
+
+
+@dataclass(frozen=True)
+class Effects:
+    shown: list[Effect]  # the best first
+    smaller: int  # clear ones that found no room
+    unclear: int
+    axis: Axis
+
+
+def effects(study: Study) -> Effects | None:
+    found = _modelled(study) if study.summary["effects"] else _measured(study)
+    if not found:
+        return None
+    ranked = sorted(
+        (effect for effect in found if effect.clear or effect.chosen),
+        key=lambda effect: (not effect.chosen, -effect.size),
+    )
+    shown, rest = sorted(ranked[:_MOST_SHOWN], key=lambda e: e.ratio), ranked[_MOST_SHOWN:]
+    smaller = sum(effect.clear for effect in rest)
+    ends = (end for effect in shown for end in (effect.ratio, *(effect.bounds or ())))
+    return Effects(shown, smaller, len(found) - len(shown) - smaller, Axis.around([1, *ends]))
+
+
+def _modelled(study: Study) -> list[Effect]:
+    """The search's own estimates. It settles precision before it makes them, so that is added."""
+    won, found = study.summary["changes"], []
+    for row in study.summary["effects"]:
+        knob, value, bounds = row["knob"], row["value"], (row["low"], row["high"])
+        found.append(Effect({knob: value}, row["ratio"], bounds, won.get(knob) == value))
+    known = {row["knob"] for row in study.summary["effects"]}
+    lowered = frozenset(pair for pair in won.items() if is_precision(pair[0]))
+    if lowered and known.isdisjoint(knob for knob, _ in lowered):
+        trials = _by_changes(study)
+        pairs = [
+            (trial, trials[changes - lowered])
+            for changes, trial in trials.items()
+            if lowered <= changes and changes - lowered in trials
+        ]
+        if pairs:
+            found.append(_effect(study, lowered, pairs))
+    return found
+
+
+def _measured(study: Study) -> list[Effect]:
+    """Each change's effect over the pairs of trials that differ in it alone."""
+    trials, pairs = _by_changes(study), defaultdict[tuple[str, str], list[Pair]](list)
+    for changes, trial in trials.items():
+        for change in changes:
+            if change[0] != SCREEN and (other := trials.get(changes - {change})):
+                pairs[change].append((trial, other))
+    return [_effect(study, frozenset([change]), pairs[change]) for change in sorted(pairs)]
+
+
+def _by_changes(study: Study) -> dict[Changes, Json]:
+    return {frozenset(t["changes"].items()): t for t in study.trials if t["status"] == "ok"}
+
+
+def _effect(study: Study, changes: Changes, pairs: Sequence[Pair]) -> Effect:
+    logs = [math.log(ours["time_ms"] / theirs["time_ms"]) for ours, theirs in pairs]
+    noises = [trial["noise"] for pair in pairs for trial in pair if trial["noise"] is not None]
+    errors = [math.hypot(*noises) / len(pairs)] if noises else []
+    if len(pairs) > 2:
+        errors.append(stdev(logs) / math.sqrt(len(pairs)))
+    mean, reach = fmean(logs), 2 * max(errors, default=0)
+    bounds = (math.exp(mean - reach), math.exp(mean + reach)) if errors else None
+    chosen = changes.issubset(study.summary["changes"].items())
+    return Effect(dict(sorted(changes)), math.exp(mean), bounds, chosen)

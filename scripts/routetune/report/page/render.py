@@ -1,0 +1,75 @@
+"""Fills in the templates, and writes the page as one file that fetches nothing."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from routetune.files import Json, replacing
+from routetune.report.console import describe
+from routetune.report.page.axis import Axis
+from routetune.report.page.causes import causes
+from routetune.report.page.effects import effects
+from routetune.report.page.finalists import finalists
+from routetune.report.page.listing import listing
+from routetune.report.page.loading import snippet
+from routetune.report.page.precision import precision
+from routetune.report.page.scatter import progress, tradeoff
+from routetune.report.page.study import Study
+from routetune.space.route import spell
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
+
+
+def write_page(path: Path, published: Sequence[Json], failures: Sequence[Json]) -> None:
+    studies = [Study(one["study"], one["trials"]) for one in published]
+    ends = [end for study in studies for end in study.summary["speedup_interval"]]
+    script = _asset("page.js")
+    template = _environment().get_template("page.html")
+    page = template.render(
+        studies=studies,
+        errors={failure["name"]: failure["error"] for failure in failures},
+        speedups=Axis.around([1, *ends]),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        today=date.today(),
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {section.__name__: section for section in _SECTIONS}
+    environment.globals |= {"sentence": _sentence, "snippet": lambda path: snippet(Path(path))}
+    environment.filters |= {"figure": _figure, "counted": _counted, "spell": spell}
+    return environment
+
+
+def _asset(name: str) -> Markup:
+    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
+
+
+def _sentence(study: Study) -> str:
+    """The verdict, in the console's words."""
+    return describe({"studies": [study.summary]}).splitlines()[0]
+
+
+def _figure(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def _counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"

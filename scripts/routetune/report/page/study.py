@@ -1,0 +1,50 @@
+"""One study's summary and trials, with what several sections ask of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from routetune.files import Json
+from routetune.space.precision import SCREEN
+
+_DRIFT = 1.5
+
+
+@dataclass(frozen=True)
+class Study:
+    summary: Json
+    trials: list[Json]  # the table's columns, and whether each is `eligible` to win
+
+    @cached_property
+    def default(self) -> Json:
+        return next(trial for trial in self.trials if not trial["changes"])
+
+    @cached_property
+    def winner(self) -> Json:
+        return next(trial for trial in self.trials if trial["route"] == self.summary["best_route"])
+
+    @cached_property
+    def built(self) -> list[Json]:
+        """In the order of the search."""
+        tried = (trial for trial in self.trials if trial["status"] != "skipped")
+        return sorted(tried, key=lambda trial: (trial["round"], trial["index"]))
+
+    @property
+    def compared(self) -> bool:
+        """Whether a verdict set the default route against others, so that there is a speedup."""
+        return self.summary["mode"] == "tuning" and self.summary["confirmation"] is not None
+
+    @property
+    def drifted(self) -> bool:
+        """Whether the default engine's time moved so far that the machine cannot have been idle."""
+        ratio: float = self.summary["baseline_ms"] / self.default["time_ms"]
+        return max(ratio, 1 / ratio) > _DRIFT
+
+    def role(self, trial: Json | None) -> str:
+        return "default" if trial is self.default else "winner" if trial is self.winner else ""
+
+
+def standing(trial: Json) -> str:
+    """A trial's status, but with the reason that an `ok` one cannot win."""
+    if trial["status"] != "ok" or trial["eligible"]:
+        return str(trial["status"])
+    return "one part" if SCREEN in trial["changes"] else "ruled out"

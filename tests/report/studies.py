@@ -1,0 +1,73 @@
+"""Made-up studies, in the form in which the `publish` step hands them to `gather`."""
+
+from collections import Counter
+from itertools import islice, product
+from random import Random
+
+from routetune.report.table import COLUMNS
+from routetune.space.route import Route, spell
+
+
+def trial(changes, time_ms=None, status="ok", **fields):
+    known = {"changes": changes, "route": spell(changes), "route_id": Route.of(changes).id}
+    known |= {"status": status, "time_ms": time_ms, "eligible": status == "ok", "reason": ""}
+    return dict.fromkeys(COLUMNS) | known | {"round": 1, "format": 1} | fields
+
+
+def study(trials, name="model", **fields):
+    """The first trial is the default route's, and the fastest that is eligible wins."""
+    trials = [one | {"study": name, "index": index} for index, one in enumerate(trials)]
+    default = trials[0]
+    best = min((one for one in trials if one["eligible"]), key=lambda one: one["time_ms"])
+    speedup = default["time_ms"] / best["time_ms"]
+    duel = {t["route_id"]: [t["time_ms"] * f for f in (0.99, 1, 1.02)] for t in (default, best)}
+    undisturbed = {"other_processes": 0, "throttled_samples": 0}
+    summary = {
+        "name": name,
+        "backend": "trtexec",
+        "verdict": "default" if best is default else "faster",
+        "best_route": best["route"],
+        "changes": best["changes"],
+        "fixed": {},
+        "baseline_ms": default["time_ms"],
+        "best_ms": best["time_ms"],
+        "speedup": speedup,
+        "speedup_interval": [1, 1] if best is default else [0.98 * speedup, 1.02 * speedup],
+        "builds": sum(one["status"] != "skipped" for one in trials),
+        "inherited": 0,
+        "engine": f"results/{name}/best/engine.plan",
+        "mode": "tuning",
+        "policy": None,
+        "search": "full",
+        "objective": "median",
+        "statuses": Counter(one["status"] for one in trials),
+        "unfinished": None,
+        "best_so_far": None,
+        "accuracy": {"metric": "cos", "loss": best["loss"], "threshold": 0.01},
+        "confirmation": {"race_ms": {}, "duel_ms": duel} | undisturbed,
+        "shapes": [],
+        "effects": [],
+        "environment": {"device": "An imaginary device"},
+    }
+    return {"study": summary | fields, "trials": trials}
+
+
+def sweep(count, name="model"):
+    """The first routes of a full sweep of 14 switches. One halves the time, and two crash."""
+    random, knobs = Random(0), [f"-optimizer:switch_{number}" for number in range(14)]
+    trials = []
+    for switches in islice(product((False, True), repeat=len(knobs)), count):
+        changes = {knob: "on" for knob, on in zip(knobs, switches, strict=True) if on}
+        time_ms = (5 if switches[-1] else 10) * (1.2 if switches[-2] else 1)
+        loss = 10 ** random.uniform(-6, -1.8) if changes else 0.0
+        measured = {"loss": loss, "noise": 0.01, "build_s": 30.0, "engine_bytes": 10**7}
+        time_ms *= random.lognormvariate(0, 0.01)
+        if all(switches[-5:-3]):
+            reason = f"no tactic at {random.getrandbits(40):#x}"
+            trials.append(trial(changes, status="failed", reason=reason))
+        elif loss > 0.01:
+            reason = f"output 'y' has a cos loss of {loss:.3g}, over 0.01"
+            trials.append(trial(changes, time_ms, "inaccurate", reason=reason, **measured))
+        else:
+            trials.append(trial(changes, time_ms, **measured))
+    return study(trials, name)
