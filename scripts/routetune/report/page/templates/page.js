@@ -95,9 +95,13 @@ function setUpCopy(button) {
   button.hidden = false;
   button.onclick = async () => {
     const code = button.previousElementSibling;
-    getSelection().selectAllChildren(code); // which is left to copy where the clipboard is refused
-    await navigator.clipboard.writeText(code.textContent);
-    button.textContent = "Copied";
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(code); // a page served over plain HTTP has no clipboard
+      button.textContent = "Selected";
+    }
   };
 }
 
