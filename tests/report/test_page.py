@@ -146,3 +146,10 @@ def test_it_warns_of_a_disturbed_verdict(show):
         *("The device was shared:", "The device's speed was not steady:", "The device throttled:")
     ]
     assert page.texts(".finalists td:first-child")[0] == "not reached"
+
+
+def test_rare_causes_are_counted_but_not_listed(show):
+    failed = [trial({"-n": str(n)}, status="failed", reason=f"status {n // 2}") for n in range(43)]
+    page = show(study([trial({}, 10), *failed]))
+    assert len(page.texts(".cause")) == 20
+    assert page.texts(".causes .note") == ["The table below has 3 more trials with a rarer cause."]

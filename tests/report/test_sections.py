@@ -84,6 +84,12 @@ def test_failures_group_by_all_but_their_figures(here):
     assert found[0].shared == {"-a": "on"}
 
 
+def test_changes_that_fail_only_together_are_named(here):
+    crashes, wrong = causes(of(sweep(512)))
+    assert list(crashes.shared) == ["-optimizer:switch_10", "-optimizer:switch_9"]
+    assert (wrong.status, wrong.shared) == ("inaccurate", {})
+
+
 @pytest.mark.parametrize(
     "values", [[0], [3, 3], [1, 1.0001], [0.4, 1], [1, 5], [2.1, 10.6], [1e-30, 1e30], [0, 1e4]]
 )

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from routetune.files import Json, read_json_if_whole
 from routetune.report.page.study import Study
 from routetune.report.results import trial_file
 
+_MOST = 20
 # Figures and addresses vary within a cause. A quoted name or an exit status sets causes apart.
 _FIGURE = re.compile(
     r"(?<!\w)'[^']*'|(?:status|signal) -?\d+|\b(0x[0-9a-fA-F]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?)\b"
@@ -20,25 +20,29 @@ class Cause:
     status: str
     text: str
     trials: list[Json]
-    shared: dict[str, str]  # the changes that all of them have, and no route that passed
+    shared: dict[str, str]  # the changes that all of them have, and no passing route has together
     log_tail: str | None  # of the first
 
 
 def causes(study: Study) -> list[Cause]:
-    """The most frequent first."""
+    """The most frequent first, and no more than a reader would look at."""
     groups = defaultdict[tuple[str, str], list[Json]](list)
     for trial in study.trials:
         if trial["status"] != "ok":
             groups[trial["status"], _without_figures(_gist(trial["reason"]))].append(trial)
-    passed = {pair for t in study.trials if t["status"] == "ok" for pair in t["changes"].items()}
+    passed = [trial["changes"] for trial in study.trials if trial["status"] == "ok"]
+    harmless = {pair for changes in passed for pair in changes.items()}
     found = []
-    for (status, pattern), trials in groups.items():
+    for (status, pattern), trials in sorted(groups.items(), key=lambda g: -len(g[1]))[:_MOST]:
         gists = {_gist(trial["reason"]) for trial in trials}
-        shared = {} if status == "skipped" else _shared(trials, passed)
+        common = set.intersection(*(set(trial["changes"].items()) for trial in trials))
+        shared = dict(sorted(common - harmless or common))
+        if status == "skipped" or any(shared.items() <= changes.items() for changes in passed):
+            shared = {}
         first = read_json_if_whole(trial_file(study.summary["name"], trials[0]["index"])) or {}
         text = gists.pop() if len(gists) == 1 else pattern
         found.append(Cause(status, text, trials, shared, first.get("log_tail")))
-    return sorted(found, key=lambda cause: -len(cause.trials))
+    return found
 
 
 def _gist(reason: str) -> str:
@@ -51,8 +55,3 @@ def _gist(reason: str) -> str:
 
 def _without_figures(text: str) -> str:
     return _FIGURE.sub(lambda match: "…" if match[1] else match[0], text)
-
-
-def _shared(trials: Sequence[Json], passed: set[tuple[str, str]]) -> dict[str, str]:
-    common = set.intersection(*(set(trial["changes"].items()) for trial in trials))
-    return dict(sorted(common - passed))

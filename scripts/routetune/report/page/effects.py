@@ -48,7 +48,7 @@ def effects(study: Study) -> Effects | None:
         return None
     ranked = sorted(
         (effect for effect in found if effect.clear or effect.chosen),
-        key=lambda effect: (not effect.chosen, -effect.size),
+        key=lambda effect: (not effect.clear, not effect.chosen, -effect.size),
     )
     shown, rest = sorted(ranked[:_MOST_SHOWN], key=lambda e: e.ratio), ranked[_MOST_SHOWN:]
     smaller = sum(effect.clear for effect in rest)
