@@ -1,6 +1,5 @@
 """Drives trtexec through the protocol that its own tuner uses for its children."""
 
-import math
 import os
 import re
 import signal
@@ -14,6 +13,7 @@ from time import perf_counter
 
 from routetune.backends.base import Backend, Identity, Order, Outcome, Workload
 from routetune.backends.trtexec.command import Command
+from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
 from routetune.errors import ConfigError, ExpressionError, KilledError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest, read_json_if_whole, token
 from routetune.gpus import installed_gpus, visible_gpus
@@ -112,16 +112,16 @@ class Trtexec(Backend):
         build_s = perf_counter() - began
         if not engine.is_file() or not engine.stat().st_size:
             raise RouteError("trtexec saved no engine")
-        timing = _timing(result["gpu_time_ms"])
+        timing = timing_of(result["gpu_time_ms"])
         if order.default is None:
             again = [t["mean_ms"] for t in self.retime([order.folder] * _NOISE_REPEATS)]
             times = [timing["mean_ms"], *again]
-            timing = _timing(median(times)) | {"noise": relative_noise(times)}
-        return Outcome(self._accuracy(result), timing, build_s)
+            timing = timing_of(median(times)) | {"noise": relative_noise(times)}
+        return Outcome(accuracy_of(result, self.workload), timing, build_s)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
         runs = [self._run(f"--loadEngine={folder / self.engine_file}") for folder in engines]
-        return [_timing(result["gpu_time_ms"]) for result in runs]
+        return [timing_of(result["gpu_time_ms"]) for result in runs]
 
     def _run(self, *flags: str) -> Json:
         path = self.scratch / f"{token()}.json"
@@ -137,30 +137,9 @@ class Trtexec(Backend):
             raise RouteError(f"trtexec exited with status {status} and wrote {left}")
         if status and not result.get("accuracy_failed"):
             raise RouteError(f"trtexec exited with status {status}")
-        if not (_finite(result.get("gpu_time_ms")) and result["gpu_time_ms"] > 0):
+        if not is_time(result.get("gpu_time_ms")):
             raise RouteError(f"trtexec reported a time of {result.get('gpu_time_ms')}")
         return result
-
-    def _accuracy(self, result: Json) -> Json:
-        reported, threshold = result.get("accuracy_loss") or {}, self.workload.threshold
-        losses = {name: loss for name, loss in reported.items() if _finite(loss)}
-        explained = threshold is not None and any(loss > threshold for loss in losses.values())
-        fault = None
-        if unmeasured := sorted(reported.keys() - losses.keys()):
-            fault = f"output '{unmeasured[0]}' has a loss that is NaN or Inf"
-        elif result.get("accuracy_failed") and not explained:
-            fault = "trtexec's accuracy check failed"
-        algorithm = self.workload.algorithm
-        return {"losses": {n: {algorithm: loss} for n, loss in losses.items()}, "fault": fault}
-
-
-def _timing(mean_ms: float) -> Json:
-    """trtexec gives its tuner only the mean, which has to stand for the median too."""
-    return {"mean_ms": mean_ms, "median_ms": mean_ms}
-
-
-def _finite(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
 
 
 def _found(pattern: str, text: str) -> str:

@@ -63,20 +63,20 @@ class Command:
         return Path(found) if found else None
 
     def files(self) -> list[str]:
-        return [path for word in self.words[1:] for path in _files_in(word)]
+        return [path for word in self.words[1:] for path in files_in(word)]
 
     def identity(self, ignoring: str | None) -> list[str]:
         """The flags, with the content of each file in place of its path, less one's value."""
         words: list[str] = []
         for word in self.words[1:]:
-            for path in _files_in(word):
+            for path in files_in(word):
                 before, _, after = word.rpartition(path)
                 word = before + file_digest(Path(path)) + after
             words.append(ignoring if ignoring and word.startswith(f"{ignoring}=") else word)
         return words
 
 
-def _files_in(word: str) -> Iterator[str]:
+def files_in(word: str) -> Iterator[str]:
     """From a path, --flag=path, --flag=path,path and --flag=name:path,name:path."""
     if word.startswith(_WRITTEN):
         return

@@ -1,0 +1,100 @@
+"""`routetune init`: a config to start from."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from routetune.axes import shape_points
+from routetune.cli.options import CONFIG_FILE
+from routetune.cli.shapes import shapes_of
+from routetune.errors import ConfigError
+from routetune.files import Json, write_text
+from routetune.jobs.launch import say
+from routetune.model.graph import Port, inputs_of
+from routetune.model.shapes import resolve, written
+from routetune.model.source import read_model
+
+_CONFIG = Template("""\
+# Run this with: $command
+# Paths are relative to the directory that you run it in.
+model: $model
+
+# An input takes one shape, a range such as {min: 1x8, opt: 1x128, max: 4x256}, or a list of
+# sizes such as "[1,8]x128", which tunes each.
+shapes:
+$shapes
+
+# Real samples, a file each. Without them, inputs are generated. To write one:
+#   numpy.savez("sample.npz", **{$arrays})
+# inputs: [sample.npz]
+
+# With real samples and a threshold, lower precision is tried too.
+# accuracy: {algorithm: cos, threshold: 0.01}
+
+# auto is tensorrt where an NVIDIA GPU is visible, and onnxruntime elsewhere.
+backend: auto
+
+# Or one of trtexec's searches: fast, full, mixed, mixed-fast.
+search: auto
+
+# The knobs to vary, as "-a=[on|off] -b=2". `routetune knobs` lists them. Left empty, it is all
+# that are safe.
+routes:
+
+# Left empty, the search ends when it has no more to gain.
+budget:
+  builds:
+  seconds:
+""")
+
+
+def write_config(model: str, options: Sequence[str], output: Path, force: bool) -> None:
+    if output.exists() and not force:
+        raise ConfigError(f"{output} exists. Name another with --output, or add --force.")
+    onnx_model, files = read_model(model)
+    if output.resolve() in map(Path.resolve, files):
+        raise ConfigError(f"{output} is the model itself. Name another file with --output.")
+    ports, given = inputs_of(onnx_model), shapes_of(options, [], [])
+    profiles = [resolve(ports, one, [], partly=True) for one in shape_points(given).values()]
+    open_ports = [port for port in ports if port.name not in profiles[0] and port.dims != ()]
+    command = shlex.join(["routetune", "tune", *([] if output == CONFIG_FILE else _named(output))])
+    text = _CONFIG.substitute(
+        command=" ".join(command.splitlines()),
+        model=_quoted(model),
+        shapes="\n".join(_line(port, given, port in open_ports) for port in ports),
+        arrays=", ".join(f"{json.dumps(port.name)}: ..." for port in ports),
+    )
+    write_text(output, text)
+    names = ", ".join(f"'{port.name}'" for port in open_ports)
+    first = f"Set the sizes that you will serve for {names}, then run" if names else "Run"
+    say(f"Wrote {output}. {first}: {command}")
+
+
+def _named(output: Path) -> list[str]:
+    return [str(output)] if output.suffix in (".yaml", ".yml") else ["--configfile", str(output)]
+
+
+def _line(port: Port, given: Json, is_open: bool) -> str:
+    name, dims = _quoted(port.name), port.dims
+    takes = " x ".join(" ".join(str(dim).split()) for dim in dims or ()) or "a scalar"
+    note = f"{port.dtype}, {'of any rank' if dims is None else takes}"
+    if port.name in given:
+        return f"  {name}: {_quoted(given[port.name])}  # {note}"
+    if dims is None:
+        return f"  # {name}: 1x1  # {note}: give its shape"
+    shape = written([dim if isinstance(dim, int) else 1 for dim in dims])
+    if is_open:
+        return f"  {name}: {_quoted(shape)}  # {note}: put your sizes for the open ones"
+    if any(isinstance(dim, str) for dim in dims):
+        return f"  # {name} ({note}) takes its sizes from the other inputs"
+    return f"  {name}: {_quoted(shape)}  # {note}"
+
+
+def _quoted(text: str) -> str:
+    """YAML would read 0x10 as a number and `on` as true. It also takes JSON's strings."""
+    words = r"y|n|yes|no|on|off|true|false|null"
+    plain = re.fullmatch(rf"(?!({words})$)[a-z_/][\w./-]*|[1-9]\d*(x\d+)+", text, re.I | re.A)
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
