@@ -6,6 +6,7 @@ The script is the file that FAKE_TRTEXEC names. Every call is appended to calls.
     losses     {"-a=on": 0.5}
     faults     {"-a=on": "segv"}; the key "" is for every build
     noise, build_s, version, gpu, broken (every call fails, printing this)
+    stop_after the rows after which its own tuner, fake_tuner.py, stops
 """
 
 import json
@@ -87,6 +88,10 @@ def main():
         sys.exit(script["broken"])
     if "--helpBuildRoute" in flags:
         return print_knobs()
+    if {"--tuneBuildRoutes", "--continue"} & set(flags):
+        from fake_tuner import tune
+
+        return tune(sys.argv, script["knobs"], script.get("stop_after"))
     loading = "--loadEngine" in flags
     route = (load(flags["--loadEngine"]) if loading else build(flags["--setBuildRoute"])).split()
     ms = 10 * random.lognormvariate(0, script.get("noise", 0))
