@@ -69,6 +69,16 @@ def test_continuing_never_runs_the_program_that_a_cache_names():
     assert tuner.config()["trtexec"] == ["trtexec", "--fp16"]
 
 
+def test_the_tuners_own_flags_become_settings_and_the_rest_are_passed_on():
+    passed = ["--refPair=0", "--loadInputs=x:a", "--refPair=1", "--loadInputs=x:b"]
+    own = ["--tuneBuildRoutes=-a=[on|off]", "--tuningTimeOut=60", "--saveAllEngines"]
+    dropped = ["--saveEngine=e", "--setBuildRoute=-a=on", "--tuningResultFile=r"]
+    config = Tuner.of([*own, *passed, *dropped, "--tuningCacheFile=c"]).config()
+    assert config["trtexec"] == ["trtexec", *passed]
+    assert (config["routes"], config["search"]) == ("-a=[on|off]", "fast")
+    assert (config["budget"], config["keep_engines"]) == ({"seconds": 60}, "all")
+
+
 def damaged(rng):
     lines = [dict(HEADER), dict(ROW), dict(ROW)]
     for line in rng.sample(lines, rng.randrange(3)):

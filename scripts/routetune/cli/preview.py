@@ -5,7 +5,7 @@ They leave results/ alone, so they are safe beside a run.
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,7 +65,10 @@ def _unstarted(study: Json) -> Iterator[Run]:
 def _apart(step: Callable[[Run], T], run: Run) -> T:
     """A step ends every child of its process, and ours may be the shell's: `> >(tee log)`."""
     with ProcessPoolExecutor(1) as pool:
-        return pool.submit(step, run).result()
+        try:
+            return pool.submit(step, run).result()
+        except BrokenExecutor as error:
+            raise MachineError("The check was killed, most likely for lack of memory.") from error
 
 
 def _probe(run: Run) -> None:
