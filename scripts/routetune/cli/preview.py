@@ -4,38 +4,40 @@ They leave results/ alone, so they are safe beside a run.
 """
 
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+import subprocess
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from routetune.backends import KINDS, choose, with_defaults
 from routetune.config import Settings
-from routetune.errors import MachineError, RouteError
-from routetune.files import Json, write_json
+from routetune.errors import MachineError, RouteError, RoutetuneError
+from routetune.files import Json, read_json, write_json, write_text
 from routetune.gpus import installed_gpus, visible_gpus
 from routetune.jobs.devices import local_cpu, local_gpus
 from routetune.jobs.run import Run
 from routetune.steps import prepare, probe
 from routetune.study.slots import Slot
 
-T = TypeVar("T")
+_LOG, _KNOBS = "preview.log", "knobs.json"
 
 
 @contextmanager
 def probed(study: Json) -> Iterator[Run]:
     """A run that has its workload, its knobs and its space, and an empty store."""
     with _unstarted(study) as run:
-        _apart(_probe, run)
+        _apart("prepare", run)
+        _apart("probe", run)
         yield run
 
 
 def knob_database(study: Json) -> Json:
     """The back end's own, for which no model is needed."""
     with _unstarted(study) as run:
-        return _apart(_identify, run)
+        _apart("identify", run)
+        return read_json(run.folder / _KNOBS)
 
 
 @contextmanager
@@ -59,29 +61,36 @@ def _unstarted(study: Json) -> Iterator[Run]:
             "slots": pool.size,
         }
         write_json(folder / "request.json", request)
-        yield Run(folder, folder / "preview.log")
+        yield Run(folder, folder / _LOG)
 
 
-def _apart(step: Callable[[Run], T], run: Run) -> T:
+def _apart(step: str, run: Run) -> None:
     """A step ends every child of its process, and ours may be the shell's: `> >(tee log)`."""
-    with ProcessPoolExecutor(1) as pool:
-        try:
-            return pool.submit(step, run).result()
-        except BrokenExecutor as error:
-            raise MachineError("The check was killed, most likely for lack of memory.") from error
+    command = [sys.executable, "-P", "-m", __name__, step, str(run.folder)]
+    if status := subprocess.run(command, stdin=subprocess.DEVNULL).returncode:
+        error = run.error() or f"The {step} step ended with status {status}."
+        raise RoutetuneError(error.removesuffix(f" See {run.log}."))
 
 
-def _probe(run: Run) -> None:
-    prepare.main(run)
-    try:
-        probe.main(run)
-    except MachineError as error:
-        raise MachineError(str(error).removesuffix(f" See {run.log}.")) from error
-
-
-def _identify(run: Run) -> Json:
+def _identify(run: Run) -> None:
     try:
         identity = run.work(Slot(run.request["devices"][0]["variables"]), {"action": "identify"})
     except RouteError as error:
         raise MachineError(f"The back end does not start: {error}.") from error
-    return dict(identity["knobs"])
+    write_json(run.folder / _KNOBS, identity["knobs"])
+
+
+def _main(step: str, folder: str) -> int:
+    run = Run(Path(folder), Path(folder, _LOG))
+    try:
+        {"prepare": prepare.main, "probe": probe.main, "identify": _identify}[step](run)
+    except KeyboardInterrupt:
+        return 130
+    except (RoutetuneError, OSError) as error:
+        write_text(run.folder / "error.txt", str(error))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(*sys.argv[1:]))
