@@ -8,6 +8,7 @@ BENCHMARKS = (
     "workflow_models",
     "precision",
     "parts",
+    "report",
     "scaling",
     "verdicts",
     "workflow_cost",

@@ -4,6 +4,7 @@ from statistics import fmean
 
 from benchmarks import real_models
 from benchmarks.runs import fresh_project, measured_run, table
+from routetune.space.precision import is_precision
 from routetune.space.route import spell
 
 
@@ -21,8 +22,14 @@ def searches():
                 f"{cost.wall_s:.0f} s",
                 f"{cost.peak_mb:.0f} MB",
                 f"{study['speedup']:.2f}x ({low:.2f} to {high:.2f})",
-                f"`{spell(study['changes'])}`" if study["changes"] else "the default",
+                _named(study["changes"]),
             ]
+
+
+def _named(changes):
+    if len(changes) > 2:
+        return f"{len(changes)} changes, {sum(map(is_precision, changes))} of them of precision"
+    return f"`{spell(changes)}`" if changes else "the default"
 
 
 def timing_cost():

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,6 +45,14 @@ def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
                 if not folder.is_dir():  # or else another job was quicker
                     raise
     return folder
+
+
+def remove_folder(folder: Path) -> None:
+    """Renames it first, so that nobody finds it half removed."""
+    hidden = folder.with_name(f".{token()}")
+    with suppress(FileNotFoundError):
+        folder.rename(hidden)
+        shutil.rmtree(hidden, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,12 +9,12 @@ from routetune.files import Json, read_json
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package; a checkout has it two folders up.
-_ROOT = _PACKAGE / "_flow" if (_PACKAGE / "_flow").is_dir() else _PACKAGE.parents[1]
+FLOW = _PACKAGE / "_flow" if (_PACKAGE / "_flow").is_dir() else _PACKAGE.parents[1]
 
 
 @cache
 def schema(name: str) -> Json:
-    return read_json(_ROOT / "workflow" / "schemas" / f"{name}.schema.json")
+    return read_json(FLOW / "workflow" / "schemas" / f"{name}.schema.json")
 
 
 def problem(name: str, document: object) -> str | None:

@@ -151,3 +151,13 @@ def test_the_survey_predicts_the_ladder_that_it_makes(tmp_path, target, count):
         predicted = sum(found[knob][kind]["harm"] for knob, kind in choices if knob in found)
         assert 0.5 < errors[-1] / predicted**0.5 < 2
     assert errors[1] < errors[0] / 2
+
+
+@pytest.mark.parametrize("kind", ["fp16", "bf16"])
+def test_a_constant_that_is_written_as_a_number(tmp_path, kind):
+    model = graphs.Graph().model(["dense"])
+    model.graph.node.insert(0, helper.make_node("Constant", [], ["two"], value_float=2.0))
+    model.graph.node[-2].op_type = "Mul"
+    model.graph.node[-2].input.append("two")
+    result = lowered(model, GPU, {"-precision": kind}, graphs.samples(), tmp_path)
+    assert 0 < distance(model, result, graphs.samples()) < 0.02

@@ -49,6 +49,12 @@ def device_resource(name):
 DEVICE = {name: device_resource(name) for name in RESOURCES}
 
 
+def earlier_first(wildcards):
+    """A sweep that is stopped has then done its first routes, which trtexec's cache relies on."""
+    member = Path(RUN.format(run=wildcards.run), "members", f"{wildcards.route}.json")
+    return -read_json(member)["index"]
+
+
 def run_of_study(wildcards):
     return RUN.format(run=launch.run_of(wildcards.study))
 

@@ -22,6 +22,7 @@ rule trial:
         f"{RUN}/wave-{{wave}}/{{route}}.done",
     log:
         f"{RUN}/logs/wave-{{wave}}-{{route}}.log",
+    priority: earlier_first
     conda:
         ENVIRONMENT
     threads: device_threads

@@ -33,10 +33,11 @@ rule publish:
 
 
 rule gather:
-    """Writes the summary and the table of trials, over all studies."""
+    """Writes the report, the summary and the table of trials, over all studies."""
     input:
         unfinished_studies,
     output:
+        report("results/report.html", category="routetune"),
         report("results/summary.json", category="routetune"),
         report("results/trials.csv", category="routetune"),
     log:

@@ -83,7 +83,7 @@ def choose(settings: Settings, gpus: int, cluster: bool) -> tuple[str, str]:
         target = f"'.[{kind.extra}]'" if kind.extra else "."
         on_cpu = kind.needs_gpu and not kind.kernels
         otherwise = ", or set backend: onnxruntime to tune on the CPU" if on_cpu else ""
-        remedy = f"Run pip install {target} in routetune's folder{otherwise}."
+        remedy = f"Run pip install {target} in a clone of routetune{otherwise}."
         raise ConfigError(
             f"The back end is {name}, {why}, but {' and '.join(missing)} cannot be imported. "
             + remedy

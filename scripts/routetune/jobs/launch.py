@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from routetune.errors import ConfigError, RoutetuneError
-from routetune.files import Json, digest, read_json, token, write_json
+from routetune.files import Json, digest, read_json, remove_folder, token, write_json
 from routetune.jobs import cluster
 from routetune.jobs.devices import MOST_POOLS
 from routetune.jobs.requests import Requests
@@ -21,7 +21,6 @@ from routetune.jobs.seal import is_intact, terms_of
 from routetune.report.console import describe
 from routetune.report.results import RESULTS, SUMMARY
 from routetune.study.slots import lock
-from routetune.study.store import remove_folder
 
 _EXAMPLE = Path("config/config.yaml")
 RESOURCES = ("gpu", "gpu_model", "runtime", "mem_mb", *(f"pool_{n}" for n in range(MOST_POOLS)))

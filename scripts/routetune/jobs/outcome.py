@@ -71,6 +71,7 @@ class Outcome:
             },
             "confirmation": verdict and {key: verdict[key] for key in _CONFIRMATION},
             "shapes": decided.get("shapes", []),
+            "notes": run.probed["notes"],
             "effects": effects,
             "environment": run.probed["environment"],
         }

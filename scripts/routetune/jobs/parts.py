@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from routetune.errors import ConfigError
-from routetune.files import file_digest
+from routetune.files import file_digest, remove_folder
 from routetune.jobs.run import Run
 from routetune.model import tensors
 from routetune.model.case import Case
@@ -13,7 +13,6 @@ from routetune.model.parts.running import Cpu
 from routetune.model.prepare import prepare_case
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
-from routetune.study.store import remove_folder
 
 _MOST_SAMPLES = 16
 

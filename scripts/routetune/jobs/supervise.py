@@ -52,7 +52,7 @@ class _Worker:
         # spares every trial the time to start one.
         if (pid := os.fork()) == 0:
             try:
-                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                end_with_parent()
                 signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that it is seen for what it is
                 os.environ.update(slot.variables)
                 output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
@@ -174,6 +174,10 @@ def _end_descendants() -> None:
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(descendants, timeout=3)
+
+
+def end_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _prctl(option: int, value: int) -> None:

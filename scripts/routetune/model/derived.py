@@ -1,12 +1,15 @@
 """Keeps a study's variants for the length of a run. Finding one does not import onnx."""
 
+import os
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from routetune.config import Settings
-from routetune.files import Json, digest, made_once, read_json, write_json
+from routetune.files import Json, digest, made_once, read_json, remove_folder, write_json
 from routetune.model.case import Case
 from routetune.model.precision.target import Target
 from routetune.model.reference import write_references
@@ -15,6 +18,8 @@ from routetune.space.precision import KEEP, Layout
 
 if TYPE_CHECKING:
     from routetune.model.variants import Variants
+
+_KEPT, _READ_WITHIN = 4, 120  # a build reads its model in the first so many seconds
 
 
 class Derived:
@@ -29,7 +34,9 @@ class Derived:
         if set(choices.values()) <= {KEEP}:
             return case
         name = f"lowered-{digest([case.model, choices])}"
-        return self._once(name, lambda folder: self._variants.lowered(case, choices, folder))
+        lowered = self._once(name, lambda folder: self._variants.lowered(case, choices, folder))
+        self._drop_idle()
+        return lowered
 
     def part(self, number: int) -> Case:
         """Its references are stored beside it."""
@@ -52,8 +59,18 @@ class Derived:
 
     def _once(self, name: str, make: Callable[[Path], Case]) -> Case:
         folder = self._scratch.absolute() / name
+        with suppress(FileNotFoundError):
+            os.utime(folder)
         made_once(folder, lambda draft: write_json(draft / "case.json", asdict(make(draft))))
         return Case(**read_json(folder / "case.json")).within(folder)
+
+    def _drop_idle(self) -> None:
+        """Each is a copy of the model, and a sweep may make hundreds."""
+        with suppress(FileNotFoundError):  # another job is doing the same
+            used = sorted((path.stat().st_mtime, path) for path in self._scratch.glob("lowered-*"))
+            for when, path in used[:-_KEPT]:
+                if time.time() - when > _READ_WITHIN:
+                    remove_folder(path)
 
     @property
     def _variants(self) -> "Variants":

@@ -11,11 +11,12 @@ import psutil
 from routetune.errors import ConfigError
 from routetune.files import Json
 from routetune.model.generate import Generator
-from routetune.model.graph import inputs_of
+from routetune.model.graph import Port, inputs_of
 from routetune.model.shapes import Profile, between, resolve, written
 from routetune.model.tensors import Array, Tensors
 
 _GENERATED_SAMPLES = 3
+_FEWEST_BATCHES = 8
 
 
 class Scene(NamedTuple):
@@ -32,6 +33,7 @@ def scene_at(
     ports = inputs_of(model)
     if fit and real:
         settled = resolve(ports, shapes, [inline], partly=True)
+        settled |= _batched_alike(ports, settled, real[0])
         _check_size(settled)
         real = _fitted(real, {n: p for n, p in settled.items() if p["opt"] and n not in inline})
     profiles = resolve(ports, shapes, real or [inline])
@@ -65,8 +67,21 @@ def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
     return Scene(profiles, list(samples.values()), main.timed, any(s.generated for s in scenes))
 
 
+def _batched_alike(
+    ports: Sequence[Port], settled: Mapping[str, Profile], sample: Tensors
+) -> dict[str, Profile]:
+    """An input that shares only its first dimension with a settled one keeps its other sizes."""
+    first = {p.name: p.dims[0] for p in ports if p.dims and p.dims[0] != "?"}
+    known = {symbol: settled[name] for name, symbol in first.items() if name in settled}
+    return {
+        name: {bound: [shape[0], *sample[name].shape[1:]] for bound, shape in known[symbol].items()}
+        for name, symbol in first.items()
+        if name not in settled and symbol in known
+    }
+
+
 def _fitted(samples: list[Tensors], profiles: Mapping[str, Profile]) -> list[Tensors]:
-    """Those within the shapes or, if there are none, a batch that starts at each sample."""
+    """Those within the shapes or, if there are none, batches that are made of the samples."""
     wanted = profiles.items()
     if within := [s for s in samples if all(between(list(s[n].shape), p) for n, p in wanted)]:
         return within
@@ -76,9 +91,12 @@ def _fitted(samples: list[Tensors], profiles: Mapping[str, Profile]) -> list[Ten
         raise ConfigError(
             f"No file of inputs has {shapes}, or differs in the first dimension alone."
         )
+    # No two share a row, or calibration would see them all and their losses would not vary.
+    size = max(profile["opt"][0] for _, profile in wanted) or 1
+    count = max(min(len(rows), _FEWEST_BATCHES), len(rows) // size)
     return [
-        sample | {name: _stacked([*rows[at:], *rows[:at]], name, p["opt"]) for name, p in wanted}
-        for at, sample in enumerate(rows)
+        rows[at] | {name: _stacked(rows[at::count], name, p["opt"]) for name, p in wanted}
+        for at in range(count)
     ]
 
 

@@ -31,7 +31,9 @@ def main(run: Run) -> None:
         run.probed["survey"] = _survey(run, slot)
     for note in setup["notes"]:
         run.say(note)
-    write_json(run.folder / "probe.json", run.probed | {"floors": setup["floors"]})
+    write_json(
+        run.folder / "probe.json", run.probed | {"floors": setup["floors"], "notes": setup["notes"]}
+    )
 
 
 def _set_up(run: Run, slot: Slot) -> Json:

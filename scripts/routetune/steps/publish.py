@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from routetune.errors import MachineError
-from routetune.files import Json, file_stamp, read_json, token, write_json
+from routetune.files import Json, file_stamp, read_json, remove_folder, token, write_json
 from routetune.jobs.engines import prune_after_verdict
 from routetune.jobs.outcome import OUT_OF_TIME, Outcome
 from routetune.jobs.run import Run
@@ -12,7 +12,7 @@ from routetune.jobs.seal import write_seal
 from routetune.report.results import RESULTS
 from routetune.space.route import Route
 from routetune.study.policy import REPRODUCIBLE
-from routetune.study.store import holds, remove_folder
+from routetune.study.store import holds
 
 
 def main(run: Run, last_plan: str) -> None:

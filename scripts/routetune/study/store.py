@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from routetune.files import Json, file_digest, read_json_if_whole, token, write_json
+from routetune.files import Json, file_digest, read_json_if_whole, remove_folder, token, write_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -132,14 +132,6 @@ def holds(folder: Path, manifest: Json | None) -> bool:
         (folder / name).is_file() and file_digest(folder / name) == file["sha256"]
         for name, file in manifest["files"].items()
     )
-
-
-def remove_folder(folder: Path) -> None:
-    """Renames it first, so that nobody finds it half removed."""
-    hidden = folder.with_name(f".{token()}")
-    with suppress(FileNotFoundError):
-        folder.rename(hidden)
-        shutil.rmtree(hidden, ignore_errors=True)
 
 
 def _described(folder: Path) -> Iterator[tuple[str, Json]]:

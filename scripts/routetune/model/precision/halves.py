@@ -35,6 +35,10 @@ def halved(model: onnx.ModelProto, dtype: str, masks: set[str]) -> onnx.ModelPro
     """Converts every node. `masks` are inputs that may stand for infinity with a huge number."""
     self_contained(model)
     del model.graph.value_info[:]
+    for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
+        if attribute.name in ("value_float", "value_floats"):  # the converter sees only tensors
+            array = np.array(helper.get_attribute_value(attribute), np.float32)
+            attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(array)))
     exact = {name: numpy_helper.to_array(t) for name, t in _tensors(model) if dtype == "bfloat16"}
     model = convert_float_to_float16(model, max_finite_val=_LARGEST_FP16, keep_io_types=True)
     del model.graph.value_info[:]
