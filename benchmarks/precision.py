@@ -21,7 +21,7 @@ UNSEEN = {
 def row(name):
     with fresh_project() as whole, fresh_project() as project:
         config = getattr(real_models, name)(project.folder)
-        anything = {"accuracy": {"algorithm": "cos", "threshold": 1}}
+        anything = {"accuracy": {"algorithm": "cos", "threshold": 1, "shorten": False}}
         measured_run(whole, **config | anything, routes="-precision=[keep|int8]", search="fast")
         int8_loss = whole.trial(1)["loss"]
         config["accuracy"] = {"algorithm": "cos", "threshold": int8_loss / 2}

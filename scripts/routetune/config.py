@@ -148,6 +148,8 @@ def _typed(value: Any, rules: Json, place: str = "") -> Any:
         return value
     if textual and isinstance(value, int | float):
         return str(value)
+    if kind == "boolean" and isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower(), value)
     if kind in ("number", "integer") and isinstance(value, str | int | float):
         with suppress(ValueError, OverflowError):
             number = float(value)

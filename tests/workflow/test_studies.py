@@ -14,7 +14,7 @@ def test_a_study_that_fails_stops_no_other_and_is_the_only_one_run_again(project
         "mode": "baseline",
         "timing": QUICK,
     }
-    assert "late-4x32 failed: Cannot read the model late.onnx" in project.run(ok=False)
+    assert "late-4x32 failed: Cannot read late.onnx" in project.run(ok=False)
     assert [study["name"] for study in project.summary["studies"]] == ["good-1x32", "good-4x32"]
     assert [failure["name"] for failure in project.summary["failures"]] == [
         "late-1x32",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from time import perf_counter
 from typing import ClassVar, Self
@@ -100,7 +101,8 @@ class InProcess(Backend):
                 "timing": asdict(settings.timing),
                 "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
             }
-            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {}),
+            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {})
+            | ({} if accuracy.shorten else {"shorten": False}),
             files=[*case.sources, *case.plugins],
             algorithm=accuracy.algorithm,
             threshold=accuracy.threshold,
@@ -146,8 +148,8 @@ class InProcess(Backend):
         route = {k: v for k, v in order.route.items() if k != SCREEN and not is_precision(k)}
         if SCREEN not in order.route:
             lowered = self.variant(order.route)
-            spread = lowered.case != self.case
-            return lowered._try(replace(order, route=route), kept, began, spread)
+            short = self._derived.short() if lowered.case != self.case else None
+            return lowered._try(replace(order, route=route), kept, began, short)
         part = self._derived.part(int(order.route[SCREEN]))
         home, plain = Path(part.model).parent, self._of(part)
         default = made_once(home / "default", lambda folder: plain.build({}, folder))
@@ -167,7 +169,8 @@ class InProcess(Backend):
         layout = Layout.of(self.workload.layout)
         return Derived(self.case, layout, self.target, self.scratch, self.settings)
 
-    def _try(self, order: Order, kept: Path, began: float, spread: bool = False) -> Outcome:
+    def _try(self, order: Order, kept: Path, began: float, short: Case | None = None) -> Outcome:
+        """`short` is given at lower precision, which is held to a stricter check."""
         self.build(order.route, order.folder)
         build_s = perf_counter() - began
         order.await_default()
@@ -175,12 +178,12 @@ class InProcess(Backend):
         seeded, accuracy = self._is_seeded(self.case), None
         if seeded:  # each run draws on, so the samples must come first, as for the reference
             with self.open(order.folder) as runner:
-                accuracy = self._check(runner, order, kept, spread)
+                accuracy = self._check(runner, order, kept, short)
         before = self.memory_in_use()
         with self.open(order.folder) as runner:
             first = {name: array.copy() for name, array in runner.infer(timed).items()}
             memory = max(0, self.memory_in_use() - before)
-            accuracy = accuracy or self._check(runner, order, kept, spread)
+            accuracy = accuracy or self._check(runner, order, kept, short)
             again = (runner.infer(timed) for _ in range(_REPRODUCTIONS))
             other = next((outputs for outputs in again if not identical(first, outputs)), None)
             accuracy["reproducible"] = other is None
@@ -196,14 +199,17 @@ class InProcess(Backend):
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
-    def _check(self, runner: Runner, order: Order, kept: Path, spread: bool) -> Json:
+    def _check(self, runner: Runner, order: Order, kept: Path, short: Case | None) -> Json:
         accuracy, outputs = self.settings.accuracy, self._outputs(runner)
         if order.default is None:
             outputs = iter(own := list(outputs))
             references = load_references(self.case, kept, own, accuracy.ignore)
         else:
             references = load_references(self.case, kept)
-        return compare(zip(outputs, references, strict=True), accuracy, spread)
+        paths = zip(short.samples, short.references, strict=True) if short else ()
+        more = ((runner.infer(tensors.load(Path(a))), tensors.load(Path(b))) for a, b in paths)
+        pairs = chain(zip(outputs, references, strict=True), more)
+        return compare(pairs, accuracy, spread=short is not None)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
         timings = []

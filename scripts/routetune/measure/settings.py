@@ -33,6 +33,7 @@ class Accuracy:
     algorithm: str = "l0"
     threshold: float | None = None
     margin: float = 4  # standard deviations of the samples' losses, for lower precision
+    shorten: bool = True  # whether that is also checked on padded samples cut short
     atol: float = 1e-5
     rtol: float = 1e-5
     reference: str = "auto"

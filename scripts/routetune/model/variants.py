@@ -1,6 +1,7 @@
 """Makes the models that a study builds beside the user's own: lowered ones, and a part alone."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import onnx
 
+from routetune.errors import RouteError
 from routetune.files import Json
 from routetune.model import tensors
 from routetune.model.case import Case
@@ -18,6 +20,7 @@ from routetune.model.parts.weights import read, save
 from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
 from routetune.model.precision.survey import survey
 from routetune.model.precision.target import Target
+from routetune.model.shortening import shortened
 from routetune.model.tensors import Tensors
 from routetune.space.precision import Layout
 
@@ -50,11 +53,6 @@ class Variants:
         graph = chain.parts[number].graph
         inputs = [{port.name: sample[port.name] for port in graph.input} for sample in values]
 
-        def saved(kind: str, group: list[Tensors]) -> list[str]:
-            for at, arrays in enumerate(group):
-                tensors.save(folder / f"{kind}-{at}.npz", arrays)
-            return [f"{kind}-{at}.npz" for at in range(len(group))]
-
         def profile(name: str) -> dict[str, list[int]]:
             sizes = list(zip(*(sample[name].shape for sample in inputs), strict=False))
             bounds = {"min": min, "opt": lambda seen: seen[0], "max": max}
@@ -66,23 +64,48 @@ class Variants:
             inputs=_types(graph.input),
             outputs=_types(graph.output),
             profiles={port.name: profile(port.name) for port in graph.input},
-            samples=saved("sample", inputs[1:]),
-            timed=saved("timed", inputs[:1])[0],
-            references=saved("given", made[1:]),
+            samples=_saved(folder, "sample", inputs[1:]),
+            timed=_saved(folder, "timed", inputs[:1])[0],
+            references=_saved(folder, "given", made[1:]),
             mix=[],
         )
 
-    def survey(self, ignore: Collection[str]) -> Json:
-        # In pairs from all over the list, so that the first of each is one that calibrates.
-        paths = self._case.samples
-        step = 2 * max(1, len(paths) // _SURVEYED_SAMPLES)
-        some = [path for at in range(0, len(paths), step) for path in paths[at : at + 2]]
-        samples = list(_loaded(some[:_SURVEYED_SAMPLES]))
+    def short(self, folder: Path) -> Case:
+        """With shortened samples and their references, or with none."""
+        case, samples, references = self._case, [], []
+        with suppress(RouteError):  # only a model that the CPU runs has references for them
+            if not case.random and (made := shortened(list(_loaded(_some(case.samples))))):
+                outputs = list(self._cpu.run(self._flow.model, made))
+                checked = [
+                    {n: a for n, a in o.items() if n not in case.unanswered} for o in outputs
+                ]
+                samples, references = (
+                    _saved(folder, "sample", made),
+                    _saved(folder, "given", checked),
+                )
+        return replace(case, samples=samples, references=references)
+
+    def survey(self, short: Case, ignore: Collection[str]) -> Json:
+        own = _some(self._case.samples)[: _SURVEYED_SAMPLES - len(short.samples)]
+        samples = list(_loaded([*own, *short.samples]))
         return survey(self._flow, self._layout, self._target, self._cpu, samples, ignore)
 
     @cached_property
     def _flow(self) -> Flow:
         return Flow(read(Path(self._case.model)))
+
+
+def _some(paths: list[str]) -> list[str]:
+    """In pairs from all over the list, so that the first of each is one that calibrates."""
+    step = 2 * max(1, len(paths) // _SURVEYED_SAMPLES)
+    some = [path for at in range(0, len(paths), step) for path in paths[at : at + 2]]
+    return some[:_SURVEYED_SAMPLES]
+
+
+def _saved(folder: Path, kind: str, group: list[Tensors]) -> list[str]:
+    for at, arrays in enumerate(group):
+        tensors.save(folder / f"{kind}-{at}.npz", arrays)
+    return [f"{kind}-{at}.npz" for at in range(len(group))]
 
 
 def _loaded(paths: Iterable[str]) -> Iterable[Tensors]:
