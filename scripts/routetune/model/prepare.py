@@ -42,10 +42,7 @@ def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProt
         references = [given[id(sample)] for sample in samples]
 
     def saved(kind: str, group: Sequence[Tensors]) -> list[str]:
-        paths = [folder.absolute() / f"{kind}-{number}.npz" for number in range(len(group))]
-        for path, arrays in zip(paths, group, strict=True):
-            tensors.save(path, arrays)
-        return [str(path) for path in paths]
+        return [str(folder.absolute() / name) for name in tensors.save_all(folder, kind, group)]
 
     contents = [[_digest(arrays) for arrays in group] for group in (samples, [timed], references)]
     each = [scene.timed for scene in scenes] if weights else []

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,15 @@ def save(path: Path, tensors: Tensors) -> None:
     arrays = [a if _native(a) else a.view(f"V{a.itemsize}") for a in tensors.values()]
     with replacing(path) as temporary, temporary.open("wb") as stream:
         np.savez(stream, *arrays, header=np.array(json.dumps(header)))
+
+
+def save_all(folder: Path, kind: str, group: Iterable[Tensors]) -> list[str]:
+    """Gives the names of the numbered files."""
+    names = []
+    for number, tensors in enumerate(group):
+        names.append(f"{kind}-{number}.npz")
+        save(folder / names[-1], tensors)
+    return names
 
 
 def load(path: Path) -> Tensors:

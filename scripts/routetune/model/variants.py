@@ -64,9 +64,9 @@ class Variants:
             inputs=_types(graph.input),
             outputs=_types(graph.output),
             profiles={port.name: profile(port.name) for port in graph.input},
-            samples=_saved(folder, "sample", inputs[1:]),
-            timed=_saved(folder, "timed", inputs[:1])[0],
-            references=_saved(folder, "given", made[1:]),
+            samples=tensors.save_all(folder, "sample", inputs[1:]),
+            timed=tensors.save_all(folder, "timed", inputs[:1])[0],
+            references=tensors.save_all(folder, "given", made[1:]),
             mix=[],
         )
 
@@ -80,8 +80,8 @@ class Variants:
                     {n: a for n, a in o.items() if n not in case.unanswered} for o in outputs
                 ]
                 samples, references = (
-                    _saved(folder, "sample", made),
-                    _saved(folder, "given", checked),
+                    tensors.save_all(folder, "sample", made),
+                    tensors.save_all(folder, "given", checked),
                 )
         return replace(case, samples=samples, references=references)
 
@@ -100,12 +100,6 @@ def _some(paths: list[str]) -> list[str]:
     step = 2 * max(1, len(paths) // _SURVEYED_SAMPLES)
     some = [path for at in range(0, len(paths), step) for path in paths[at : at + 2]]
     return some[:_SURVEYED_SAMPLES]
-
-
-def _saved(folder: Path, kind: str, group: list[Tensors]) -> list[str]:
-    for at, arrays in enumerate(group):
-        tensors.save(folder / f"{kind}-{at}.npz", arrays)
-    return [f"{kind}-{at}.npz" for at in range(len(group))]
 
 
 def _loaded(paths: Iterable[str]) -> Iterable[Tensors]:

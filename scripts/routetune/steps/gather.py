@@ -11,8 +11,7 @@ def main(run: Run) -> None:
     for one in runs:
         if study := read_json_if_whole(one.published):
             published.append(study)
-        # A cluster may have tried a failed job again, and succeeded.
-        if (error := one.error()) and not (one.folder / "verdict.json").exists():
+        if error := one.error():
             failures.append({"name": one.name, "error": error})
     if published:
         written = publish_all(published, failures)
