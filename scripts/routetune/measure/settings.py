@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from routetune.errors import ConfigError
 from routetune.files import Json
+
+_OPPOSITES = {"cos": "a cosine similarity", "top1": "a share of rows that agree"}
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,15 @@ class Accuracy:
     reference: str = "auto"
     ignore: list[str] = field(default_factory=list)  # outputs that go unchecked
     seed: int | None = None  # for the model's random operators
+
+
+def check_threshold(place: str, algorithm: str, threshold: float | None) -> None:
+    """Refuses a similarity, which as a loss would let nearly any output pass."""
+    if threshold is None or algorithm not in _OPPOSITES or threshold <= 0.5:
+        return
+    meant = 1 - (threshold if threshold <= 1 else threshold / 100)
+    remedy = f"For that, write {meant:.6g}." if 0 <= meant <= 0.5 else "It is at most 0.5."
+    raise ConfigError(
+        f"{place} is the largest {algorithm} loss, where 0 means equal, but {threshold:g} looks "
+        f"like {_OPPOSITES[algorithm]}. {remedy}"
+    )
