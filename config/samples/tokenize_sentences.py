@@ -1,4 +1,8 @@
-"""Writes the example's inputs, one file for each line of sentences.txt. Needs tokenizers<1."""
+"""Writes the example's inputs, tokenized/N.npz for line N of sentences.txt, counted from 0.
+
+The sentences were written by a language model to resemble what an embedding service receives.
+They are not real traffic. Needs tokenizers<1.
+"""
 
 from pathlib import Path
 
@@ -7,17 +11,18 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 HERE = Path(__file__).parent
+FOLDER = HERE / "tokenized"
 TOKENS = 64
 
 tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
-for number, sentence in enumerate((HERE / "sentences.txt").read_text().splitlines()):
+tokenizer.enable_truncation(TOKENS)  # unlike a slice, this keeps the closing [SEP]
+tokenizer.enable_padding(length=TOKENS)
+FOLDER.mkdir(exist_ok=True)
+for number, sentence in enumerate((HERE / "sentences.txt").read_text("utf-8").splitlines()):
     encoded = tokenizer.encode(sentence)
-    length = sum(encoded.attention_mask)
-    ids = np.zeros((1, TOKENS), np.int64)  # 0 is the padding token
-    ids[0, :length] = encoded.ids[:length]
     np.savez_compressed(
-        HERE / f"{number}.npz",
-        input_ids=ids,
-        attention_mask=(ids != 0).astype(np.int64),
-        token_type_ids=np.zeros_like(ids),
+        FOLDER / f"{number}.npz",
+        input_ids=np.array([encoded.ids], np.int64),
+        attention_mask=np.array([encoded.attention_mask], np.int64),
+        token_type_ids=np.array([encoded.type_ids], np.int64),
     )
