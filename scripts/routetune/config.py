@@ -11,7 +11,7 @@ from typing import Any
 
 from routetune.errors import ConfigError
 from routetune.files import Json
-from routetune.measure.settings import Accuracy, Timing
+from routetune.measure.settings import Accuracy, Timing, check_threshold
 from routetune.schemas import problem, schema
 
 Entry = str | Json  # a sample: a file or a folder, or by name a file or the values
@@ -109,8 +109,10 @@ def checked(config: Json) -> Json:
         )
     if not {"model", "trtexec", "kernel"} & set(tidy):
         raise ConfigError("The config names no model. Add a line such as `model: model.onnx`.")
-    if "model" not in tidy and (keys := {"ignore", "seed"} & set(tidy.get("accuracy", {}))):
+    accuracy = tidy.get("accuracy", {})
+    if "model" not in tidy and (keys := {"evaluate", "ignore", "seed"} & set(accuracy)):
         raise ConfigError(f"accuracy.{min(keys)} is only for an ONNX file under the model key.")
+    _check_accuracy(accuracy)
     if "routes" in tidy and "route_file" in tidy:
         raise ConfigError("The config has both routes and route_file. Keep one of them.")
     if "policy" in tidy and tidy.get("mode") != "normal":
@@ -120,6 +122,19 @@ def checked(config: Json) -> Json:
     if tidy.get("references") and not tidy.get("inputs"):
         raise ConfigError("references needs one file for each file of inputs, in the same order.")
     return tidy
+
+
+def _check_accuracy(given: Json) -> None:
+    accuracy = Accuracy(**given)
+    check_threshold("accuracy.threshold", accuracy.metric, accuracy.threshold)
+    if not accuracy.evaluate:
+        return
+    if not re.fullmatch(r".+:\w+", accuracy.evaluate):
+        raise ConfigError("accuracy.evaluate takes a file and a function, as in score.py:accuracy.")
+    if "algorithm" in given:
+        raise ConfigError("The config has both accuracy.evaluate and accuracy.algorithm. Keep one.")
+    if accuracy.threshold is None:
+        raise ConfigError("accuracy.evaluate needs accuracy.threshold, the largest drop in score.")
 
 
 def _term(knob: object, given: Any) -> str:

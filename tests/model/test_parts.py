@@ -60,7 +60,8 @@ def test_generated_graphs_survive_a_split_and_a_merge(blocks, external, random):
 
 def test_a_real_transformer_splits_into_its_layers(tmp_path):
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    index = assert_round_trip(path, tmp_path, [dict(np.load(ROOT / "config/samples/0.npz"))])
+    sample = dict(np.load(ROOT / "config/samples/tokenized/0.npz"))
+    index = assert_round_trip(path, tmp_path, [sample])
     rows = [(row["tunable"], row["same_as"], len(row["operators"])) for row in index["parts"]]
     assert rows == [(False, 0, 0), *[(True, 1, 6)] * 6]
     marks = [port.doc_string for port in onnx.load(tmp_path / "parts/2.onnx").graph.input]

@@ -24,6 +24,9 @@ class Workload:
     layout: Json | None = None  # the model's parts, as `space.precision.Layout` reads them
     per_job: int = 1  # trials that are cheap enough to share a job, and so a round
     one_process: bool = False  # whether a job's trials share a process, and what it has loaded
+    samples: int = 0  # the user's own that a winner is checked on. 0 if generated or unknown.
+    confirms: bool = False  # whether an engine must pass `Backend.confirm` before it can win
+    own_check: bool = False  # whether outputs are checked here, and not by another program
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ class Setup:
 
     # For each output, the relative distance from the reference that rounding explains.
     floors: dict[str, float] = field(default_factory=dict)
+    ceilings: dict[str, float] = field(default_factory=dict)  # and that the default may be at
+    labels: list[str] = field(default_factory=list)  # the outputs that the weights have a say in
+    repairable: bool = True  # whether another route may work where the default does not
     against_default: bool = False  # whether the default route's outputs are the reference
     knobs: list[Json] = field(default_factory=list)  # the workload's own, as `Knob.entry` gives
     constraints: list[str] = field(default_factory=list)  # as in the config; they need no trial
@@ -111,6 +117,12 @@ class Backend(ABC):
     @abstractmethod
     def trial(self, order: Order, kept: Path) -> Outcome:
         """Builds one engine, checks it and times it."""
+
+    def confirm(
+        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
+    ) -> Json:
+        """Checks an engine on every sample, or until what is known so far is `hopeless`."""
+        raise NotImplementedError("only a workload that `confirms` is asked")
 
     @abstractmethod
     def retime(self, engines: Sequence[Path]) -> list[Json]:

@@ -1,11 +1,10 @@
 """The trial of every back end that runs an ONNX model in this process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from time import perf_counter
 from typing import ClassVar, Self
@@ -13,18 +12,20 @@ from typing import ClassVar, Self
 from routetune.backends.base import Backend, Order, Outcome, Setup, Workload
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest, made_once
-from routetune.measure.losses import compare, identical
+from routetune.measure.losses import identical
 from routetune.measure.mix import blend
 from routetune.measure.sampling import time_alone, time_beside
 from routetune.measure.steadiness import check_steady
 from routetune.measure.summary import relative_noise
-from routetune.measure.tolerance import floor_for, only_if_ruined
+from routetune.measure.tolerance import only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.cautions import cautions
+from routetune.model.checking import Checker
 from routetune.model.derived import Derived
+from routetune.model.evaluation import Infer
 from routetune.model.precision.target import Target
-from routetune.model.reference import load_references
+from routetune.model.rounding import ceilings_of, floors_of, with_given
 from routetune.model.tensors import Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
@@ -87,13 +88,15 @@ class InProcess(Backend):
         settings, accuracy = self.settings, self.settings.accuracy
         if settings.model is None or settings.trtexec:
             raise ConfigError(f"backend: {settings.backend} takes a model, and no trtexec key.")
-        case, model = prepare_case(settings, self.scratch)
+        case, model = prepare_case(settings, self.scratch, self.target.runtime_plugins)
         if self._is_seeded(case) and not self.takes_seeds:
             raise ConfigError(
                 f"accuracy.seed: the {settings.backend} back end ignores the seeds of random "
                 "operators. Give `values:` that turn the noise off, or use accuracy.ignore."
             )
         checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
+        real = bool(settings.inputs) or case.score is not None
+        own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
         return Workload(
             identity={
                 "case": case.digest,
@@ -101,15 +104,17 @@ class InProcess(Backend):
                 "timing": asdict(settings.timing),
                 "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
             }
-            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {})
-            | ({} if accuracy.shorten else {"shorten": False}),
+            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {}),
             files=[*case.sources, *case.plugins],
-            algorithm=accuracy.algorithm,
+            algorithm=accuracy.metric,
             threshold=accuracy.threshold,
-            lossy=accuracy.threshold is not None and bool(settings.inputs) and checks,
+            lossy=accuracy.threshold is not None and real and (checks or bool(accuracy.evaluate)),
             operators=case.operators,
             details=asdict(case),
             layout=asdict(layout_of(model, self.target)),
+            samples=len(own) if real else 0,
+            confirms=bool(case.held_out or accuracy.evaluate),
+            own_check=True,
         )
 
     def set_up(self, kept: Path) -> Setup:
@@ -120,17 +125,27 @@ class InProcess(Backend):
             outputs = derived.unoptimized(case).outputs(twice)
             varying = self._check_steady(zip(outputs[::2], outputs[1::2], strict=True))
         own = derived.write_references(case, kept) == "default"
-        knobs = [knob.entry() for knob in derived.layout.knobs()]
-        notes = cautions(case, self.settings.accuracy, varying, own)
-        return Setup(self._floors(own), against_default=own, knobs=knobs, notes=notes)
+        accuracy, floors = self.settings.accuracy, self._floors(own)
+        ceilings = ceilings_of(case, self.computes_in)
+        if case.references:
+            checker, cpu = self._checker(kept), derived.unoptimized(case)
+            ceilings = with_given(ceilings, accuracy, floors, checker, cpu, kept)
+        return Setup(
+            floors,
+            ceilings,
+            labels=case.learned,
+            repairable=not (own and self.target.runtime_plugins and accuracy.reference == "auto"),
+            against_default=own,
+            knobs=[knob.entry() for knob in derived.layout.knobs()],
+            notes=cautions(case, accuracy, varying, own),
+        )
 
     def _floors(self, against_itself: bool) -> dict[str, float]:
         # Measured against itself, the default route does not show how much rounding there is.
-        inner = [*self.case.weight_types, *([self.computes_in] if against_itself else [])]
-        return {
-            name: max(map(floor_for, [dtype, *inner])) if floor_for(dtype) else 0.0
-            for name, dtype in self.case.outputs.items()
-        }
+        return floors_of(self.case, self.computes_in if against_itself else "float64")
+
+    def _checker(self, kept: Path) -> Checker:
+        return Checker(self.case, self.settings.accuracy, kept, self._floors(against_itself=False))
 
     def _is_seeded(self, case: Case) -> bool:
         return bool(case.random) and self.settings.accuracy.seed is not None
@@ -147,13 +162,16 @@ class InProcess(Backend):
         began = perf_counter()
         route = {k: v for k, v in order.route.items() if k != SCREEN and not is_precision(k)}
         if SCREEN not in order.route:
-            lowered = self.variant(order.route)
-            short = self._derived.short() if lowered.case != self.case else None
-            return lowered._try(replace(order, route=route), kept, began, short)
+            return self.variant(order.route)._try(replace(order, route=route), kept, began)
         part = self._derived.part(int(order.route[SCREEN]))
+        # The user's function scores whole models only.
+        accuracy = replace(self.settings.accuracy, evaluate=None)
+        unscored = type(self)(
+            replace(self.settings, accuracy=accuracy), self.scratch, self.workload
+        )
         home, plain = Path(part.model).parent, self._of(part)
         default = made_once(home / "default", lambda folder: plain.build({}, folder))
-        lowered = self._of(self._derived.lowered(part, order.route))
+        lowered = unscored._of(self._derived.lowered(part, order.route))
         outcome = lowered._try(replace(order, route=route, default=default), home, began)
         return replace(outcome, accuracy=only_if_ruined(outcome.accuracy))
 
@@ -169,21 +187,21 @@ class InProcess(Backend):
         layout = Layout.of(self.workload.layout)
         return Derived(self.case, layout, self.target, self.scratch, self.settings)
 
-    def _try(self, order: Order, kept: Path, began: float, short: Case | None = None) -> Outcome:
-        """`short` is given at lower precision, which is held to a stricter check."""
+    def _try(self, order: Order, kept: Path, began: float) -> Outcome:
         self.build(order.route, order.folder)
         build_s = perf_counter() - began
         order.await_default()
         timed = tensors.load(Path(self.case.timed))
         seeded, accuracy = self._is_seeded(self.case), None
+        screen = partial(self._checker(kept).screen, is_default=order.default is None)
         if seeded:  # each run draws on, so the samples must come first, as for the reference
             with self.open(order.folder) as runner:
-                accuracy = self._check(runner, order, kept, short)
+                accuracy = screen(runner.infer)
         before = self.memory_in_use()
         with self.open(order.folder) as runner:
             first = {name: array.copy() for name, array in runner.infer(timed).items()}
             memory = max(0, self.memory_in_use() - before)
-            accuracy = accuracy or self._check(runner, order, kept, short)
+            accuracy = accuracy or screen(runner.infer)
             again = (runner.infer(timed) for _ in range(_REPRODUCTIONS))
             other = next((outputs for outputs in again if not identical(first, outputs)), None)
             accuracy["reproducible"] = other is None
@@ -199,17 +217,19 @@ class InProcess(Backend):
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
-    def _check(self, runner: Runner, order: Order, kept: Path, short: Case | None) -> Json:
-        accuracy, outputs = self.settings.accuracy, self._outputs(runner)
-        if order.default is None:
-            outputs = iter(own := list(outputs))
-            references = load_references(self.case, kept, own, accuracy.ignore)
-        else:
-            references = load_references(self.case, kept)
-        paths = zip(short.samples, short.references, strict=True) if short else ()
-        more = ((runner.infer(tensors.load(Path(a))), tensors.load(Path(b))) for a, b in paths)
-        pairs = chain(zip(outputs, references, strict=True), more)
-        return compare(pairs, accuracy, spread=short is not None)
+    def confirm(
+        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
+    ) -> Json:
+        with ExitStack() as stack:
+
+            def reference() -> Infer:
+                cpu = self._derived.unoptimized(self.case)
+                if self.settings.accuracy.reference == "auto" and cpu.outputs([self.case.timed]):
+                    return cpu.open()
+                return stack.enter_context(self.open(default)).infer
+
+            infer = stack.enter_context(self.open(engine)).infer
+            return self._checker(kept).confirm(infer, reference, self.scratch, hopeless)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
         timings = []
@@ -227,9 +247,6 @@ class InProcess(Backend):
 
     def _alone(self, runner: Runner, _timed: Tensors) -> Json:
         return time_alone(runner, self.settings.timing)
-
-    def _outputs(self, runner: Runner) -> Iterator[Tensors]:
-        return (runner.infer(tensors.load(Path(sample))) for sample in self.case.samples)
 
     def _time(self, runner: Runner, order: Order, timed: Tensors) -> Json:
         if order.default is not None:

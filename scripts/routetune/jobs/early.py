@@ -24,6 +24,6 @@ def await_default(store: Store, task: Json, began: float) -> None:
     patience = max(time.monotonic() - began, _LEAST_PATIENCE)
     deadline = min(time.monotonic() + patience, began + early["limit"] / 2)
     while store.manifest(task["default"]) is None:
-        if time.monotonic() > deadline or Path(early["stopped"]).exists():
+        if time.monotonic() > deadline or any(Path(path).exists() for path in early["ended"]):
             raise PostponedError("the default route's engine is not built yet")
         time.sleep(0.1)

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from routetune.files import Json, write_json
+from routetune.jobs.evidence import evidence
 from routetune.jobs.run import Run
 from routetune.report.results import publish_study
 from routetune.space.route import Route
@@ -41,7 +42,6 @@ class Outcome:
         run, space = self._run, self._run.space
         default = self.trials[space.baseline]
         decided = verdict or {"baseline_ms": default.time_ms, "best_ms": default.time_ms}
-        manifest = run.store.manifest(winner.id)
         tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
         study = {
             "name": run.name,
@@ -54,7 +54,7 @@ class Outcome:
             "best_ms": decided["best_ms"],
             "speedup": decided["baseline_ms"] / decided["best_ms"],
             "speedup_interval": decided.get("interval", [1.0, 1.0]),
-            "builds": sum(not entry.inherited for entry in tried),
+            "builds": sum(not entry.inherited for entry in tried) + run.repair.get("builds", 0),
             "inherited": sum(entry.inherited for entry in tried),
             "engine": self._engine_file(engine),
             "mode": run.settings.mode,
@@ -64,11 +64,10 @@ class Outcome:
             "statuses": Counter(trial.status for trial in self.trials.values()),
             "unfinished": unfinished,
             "best_so_far": None if judged else self._best_so_far(default),
-            "accuracy": {
-                "metric": run.tolerance.metric,
-                "loss": run.tolerance.loss(manifest["accuracy"]) if manifest else None,
-                "threshold": run.tolerance.threshold,
-            },
+            "accuracy": evidence(run, self.trials[winner], self.trials.values()),
+            "repair": {key: run.repair[key] for key in ("reason", "changes")}
+            if run.repair
+            else None,
             "confirmation": verdict and {key: verdict[key] for key in _CONFIRMATION},
             "shapes": decided.get("shapes", []),
             "notes": run.probed["notes"],

@@ -1,11 +1,13 @@
 """Drives a search over the store: what is measured already is never asked for again."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
 
 from routetune.errors import ConfigError
 from routetune.files import digest
+from routetune.jobs.confirming import is_ready
 from routetune.jobs.guide import guide_of
 from routetune.jobs.run import Run
 from routetune.search import create_search
@@ -24,10 +26,16 @@ _LONGEST_ROUND = 10_000  # with a budget, a sweep is listed this much at a time
 
 
 class Rounds:
-    def __init__(self, run: Run, first: bool) -> None:
-        self._run, self._judge = run, run.judge()
+    """`revisited` are the ids of the tried routes that have had a second job already."""
+
+    def __init__(self, run: Run, first: bool, revisited: Collection[str] = ()) -> None:
+        self._run, self._judge, self._revisited = run, run.judge(), revisited
+        self._repairing = bool(run.repair) and not run.repair["done"]
         self.trials: dict[Route, Trial] = {}
-        self.ledger = self._opening() if first else run.ledger()
+        if self._repairing:
+            self.ledger = Ledger([Entry(0, run.space.baseline, 1)])
+        else:
+            self.ledger = self._opening() if first else run.ledger()
         self._look_up(self.ledger.entries)
 
     @cached_property
@@ -92,7 +100,11 @@ class Rounds:
                 entry for entry in self.ledger.entries if entry.route not in self.trials
             ]:
                 return waiting
-            self.check_default()
+            # Once an engine has failed on the held-out samples, the few others are no safe guide.
+            wary = any(trial.refuted for trial in self.trials.values())
+            base = self.search.builds_on(self.history(), wary) if self.trials else None
+            if base is not None and (entry := self.awaiting_check(base)):
+                return [entry]
             if not self._next_round():
                 return []
 
@@ -106,33 +118,31 @@ class Rounds:
             if (t := self.trials.get(entry.route))
         ]
 
-    def check_default(self) -> None:
-        default = self.trials.get(self._run.space.baseline)
-        if default is not None and default.status != "ok":
-            if self._run.settings.mode == "normal":
-                raise ConfigError(
-                    f"The policy fails the accuracy check on this model: {default.reason}. "
-                    "Tune the model anew, with mode: tuning."
-                )
-            raise ConfigError(
-                f"The default route itself fails the accuracy check: {default.reason}. "
-                "Check the inputs and references, or set a threshold that it meets."
-            )
+    def awaiting_check(self, route: Route) -> Entry | None:
+        """Its entry, if a job has yet to build its engine again or to confirm it."""
+        if route.id in self._revisited or is_ready(self._run, self._judge, route):
+            return None
+        return next(entry for entry in self.ledger.entries if entry.route == route)
 
     def cut_short(self) -> bool:
         """Whether the search would go on if budget.builds let it."""
-        builds = self._run.settings.budget.builds
-        if builds is None or self.ledger.spent < builds:
+        if self._remaining() != 0:
             return False
         return bool(self.search.propose(self.history(), 2 * self.search.problem.batch))
 
     def save(self) -> None:
-        if self.search.learns:
+        if self.search.learns and not self._repairing:
             self._run.store.write("searches", self._key, self.ledger.as_json())
+
+    def _remaining(self) -> int | None:
+        if (builds := self._run.settings.budget.builds) is None:
+            return None
+        left = builds - self._run.repair.get("builds", 0)
+        return max(0, int(max(left, 1)) - self.ledger.spent)
 
     def _next_round(self) -> bool:
         budget, ledger, baseline = self._run.settings.budget, self.ledger, self._run.space.baseline
-        remaining = None if budget.builds is None else max(0, budget.builds - ledger.spent)
+        remaining = self._remaining()
         if remaining == 0:
             return False
         if not self.search.learns and (remaining or budget.seconds):

@@ -20,6 +20,7 @@ from routetune.report.results import RESULTS
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of
 from routetune.space.precision import Layout
+from routetune.space.route import Route
 from routetune.space.space import Space
 from routetune.study.claims import Claims
 from routetune.study.ledger import Ledger
@@ -60,7 +61,16 @@ class Run:
         return knobs_of(self.probed["knobs"])
 
     @cached_property
+    def repair(self) -> Json:
+        """What `jobs.repair` has changed in a default route that does not work, or nothing."""
+        return read_json_if_whole(self.folder / "repair.json") or {}
+
+    @cached_property
     def space(self) -> Space:
+        return self.declared_space.fixing(self.repair.get("changes", {}), self.knobs)
+
+    @cached_property
+    def declared_space(self) -> Space:
         return Space(parse_terms(self.probed["expression"], self.knobs))
 
     @cached_property
@@ -73,8 +83,16 @@ class Run:
 
     @cached_property
     def tolerance(self) -> Tolerance:
-        workload, margin = self.workload, self.settings.accuracy.margin
-        return Tolerance(workload.algorithm, workload.threshold, self.probed["floors"], margin)
+        workload, probed = self.workload, self.probed
+        return Tolerance(
+            workload.algorithm,
+            workload.threshold,
+            probed["floors"],
+            probed["ceilings"],
+            self.settings.accuracy.margin,
+            probed["labels"],
+            workload.samples,
+        )
 
     @cached_property
     def layout(self) -> Layout:
@@ -93,8 +111,13 @@ class Run:
     def parts_folder(self) -> Path:
         return RESULTS / self.name / "parts"
 
-    def judge(self) -> Judge:
-        return Judge(self.store, self.settings, self.tolerance, self.space.baseline, self.policies)
+    def judge(self, baseline: Route | None = None) -> Judge:
+        baseline = self.space.baseline if baseline is None else baseline
+        return Judge(self.store, self.settings, self.tolerance, baseline, self.policies)
+
+    def failures(self, route_id: str) -> Path:
+        """Of a default route. They last for this run only, since the machine may be at fault."""
+        return self.folder / "failures" / f"{route_id}.json"
 
     def ledger(self) -> Ledger:
         return Ledger.of(read_json_if_whole(self.folder / "ledger.json"))

@@ -16,6 +16,7 @@ from routetune.config import Settings
 from routetune.errors import ConfigError, KilledError, MachineError, RouteError
 from routetune.files import Json
 from routetune.jobs.early import PostponedError, await_default
+from routetune.measure.tolerance import Tolerance
 from routetune.study.store import Store
 
 _MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE}
@@ -48,6 +49,13 @@ def perform(task: Json) -> object:
         return backend.survey(store.folder)
     if task["action"] == "retime":
         return backend.retime([store.engine(route_id) for route_id in task["engines"]])
+    if task["action"] == "confirm":
+        tolerance, (engine, default) = Tolerance(**task["tolerance"]), task["engines"]
+
+        def hopeless(so_far: Json) -> bool:
+            return bool(tolerance.breach(so_far, task["yardstick"] or so_far, task["lossy"]))
+
+        return backend.confirm(store.engine(engine), store.engine(default), store.folder, hopeless)
     order = Order(
         route=task["route"],
         spelling=task["spelling"],

@@ -1,49 +1,17 @@
-"""How far outputs are from their references: trtexec's five metrics, and a relative distance."""
+"""The metrics: trtexec's five, a relative distance, and two that compare predictions."""
 
-import statistics
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from routetune.files import Json
 from routetune.measure.settings import Accuracy
 
 Array = NDArray[Any]
-_LARGEST = float(np.finfo(np.float64).max)
-
-
-def compare(
-    pairs: Iterable[tuple[Mapping[str, Array], Mapping[str, Array]]],
-    accuracy: Accuracy,
-    spread: bool = False,
-) -> Json:
-    """Each output's worst losses over (outputs, references) pairs, and any fault beyond measure.
-
-    All metrics are kept, so that another algorithm or threshold needs no new trial.
-    """
-    seen: dict[str, list[dict[str, float]]] = {}
-
-    def each(statistic: Callable[[list[float]], object]) -> Json:
-        return {
-            name: {metric: statistic([row[metric] for row in rows]) for metric in rows[0]}
-            for name, rows in seen.items()
-        }
-
-    for number, (outputs, references) in enumerate(pairs):
-        for name, reference in references.items():
-            if name in accuracy.ignore:
-                continue
-            if fault := _fault(outputs.get(name), reference):
-                return {"losses": each(max), "fault": f"output '{name}' {fault} on sample {number}"}
-            seen.setdefault(name, []).append(losses(outputs[name], reference, accuracy))
-    return {"losses": each(max), "fault": None} | ({"spread": each(_spread)} if spread else {})
-
-
-def _spread(values: list[float]) -> list[float]:
-    """The mean and the standard deviation."""
-    return [statistics.mean(values), statistics.stdev(values) if len(values) > 1 else 0.0]
+METRICS = ("l0", "l1", "l2", "lInf", "cos", "relative")
+LARGEST = 1e150  # stands for infinity, which JSON lacks, and can still be squared
+_LEAST_PROBABILITY = 1e-12
 
 
 def identical(one: Mapping[str, Array], other: Mapping[str, Array]) -> bool:
@@ -54,44 +22,62 @@ def identical(one: Mapping[str, Array], other: Mapping[str, Array]) -> bool:
     )
 
 
-def _fault(actual: Array | None, reference: Array) -> str | None:
-    if actual is None:
-        return "is missing"
-    if actual.shape != reference.shape:
-        return f"has shape {actual.shape} where the reference has {reference.shape}"
-    if reference.dtype.kind == "U":
-        return None if np.array_equal(actual, reference) else "has other text than the reference"
-    ours, theirs = actual.astype(np.float64), reference.astype(np.float64)
-    finite = np.isfinite(theirs)
-    if not np.isfinite(ours[finite]).all():
-        return "has NaN or Inf where the reference is finite"
-    if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
-        return "differs where the reference is NaN or Inf"
-    return None
+def row_sums(ours: Array, theirs: Array, counted: Array, accuracy: Accuracy) -> dict[str, Array]:
+    """All that the metrics need of each row of two matrices, which are 0 where not `counted`."""
+    error = np.abs(ours - theirs)
+    return {
+        "count": counted.sum(axis=1),
+        "beyond": (error > accuracy.atol + accuracy.rtol * np.abs(theirs)).sum(axis=1),
+        "error": error.sum(axis=1),
+        "squares": dot(error, error),
+        "ours": dot(ours, ours),
+        "theirs": dot(theirs, theirs),
+        "both": dot(ours, theirs),
+    }
 
 
-def losses(actual: Array, reference: Array, accuracy: Accuracy) -> dict[str, float]:
-    """The metrics over the elements whose reference is finite. Lower is better."""
-    if reference.dtype.kind == "U" or np.array_equal(actual, reference):
-        return dict.fromkeys(("l0", "l1", "l2", "lInf", "cos", "relative"), 0.0)
-    finite = np.isfinite(reference.astype(np.float64))
-    ours, theirs = actual.astype(np.float64)[finite], reference.astype(np.float64)[finite]
-    count = max(theirs.size, 1)
-    with np.errstate(all="ignore"):
-        error = np.abs(ours - theirs)
-        # Not numpy's dot or norm: BLAS threads would go on spinning while the engine is timed.
-        squares, our_norm, their_norm = (
-            np.sum(error**2),
-            np.sqrt(np.sum(ours**2)),
-            np.sqrt(np.sum(theirs**2)),
-        )
-        alike = np.sum(ours * theirs) / (our_norm * their_norm) if our_norm and their_norm else 0
-        metrics = {
-            "l0": np.sum(error > accuracy.atol + accuracy.rtol * np.abs(theirs)) / count,
-            "l1": np.sum(error) / count,
-            "l2": squares / count,
-            "lInf": np.max(error, initial=0),
-            "cos": max(1 - alike, 0) if squares else 0,
-            "relative": np.sqrt(squares) / their_norm if their_norm else np.sqrt(squares / count),
-        }
-    return {name: float(np.nan_to_num(loss, nan=_LARGEST)) for name, loss in metrics.items()}
+def metrics(sums: Mapping[str, Array]) -> dict[str, Array]:
+    """Of each row or, given the sums over all rows, of the whole. `lInf` is no sum."""
+    count, norms = np.maximum(sums["count"], 1), np.sqrt(sums["ours"]) * np.sqrt(sums["theirs"])
+    alike = np.where(norms > 0, sums["both"] / norms, 0)
+    return {
+        "l0": sums["beyond"] / count,
+        "l1": sums["error"] / count,
+        "l2": sums["squares"] / count,
+        "cos": np.where(sums["squares"] > 0, np.maximum(1 - alike, 0), 0),
+        "relative": np.sqrt(sums["squares"] / np.where(sums["theirs"] > 0, sums["theirs"], count)),
+    }
+
+
+def changed_predictions(ours: Array, theirs: Array, counted: Array) -> Array:
+    """For each row, whether our largest element is not one of the reference's largest."""
+    ours, theirs = (np.where(counted, rows, -np.inf) for rows in (ours, theirs))
+    chosen = np.take_along_axis(theirs, ours.argmax(axis=1)[:, None], axis=1)[:, 0]
+    return np.asarray(chosen < theirs.max(axis=1))
+
+
+def divergences(ours: Array, theirs: Array, counted: Array) -> Array:
+    """For each row, KL(reference || ours) in nats. Rows that are no probabilities are logits."""
+    if are_probabilities(theirs[counted.any(axis=1)]):
+        ours, theirs = (np.log(np.maximum(rows, _LEAST_PROBABILITY)) for rows in (ours, theirs))
+    ours, theirs = (_log_softmax(np.where(counted, rows, -LARGEST)) for rows in (ours, theirs))
+    return np.asarray(np.maximum(dot(np.exp(theirs), theirs - ours), 0))
+
+
+def are_probabilities(rows: Array) -> bool:
+    """Whether each row is a distribution, to the rounding of a 16-bit type."""
+    return rows.shape[1] > 1 and bool((abs(rows.sum(axis=1) - 1) < 0.02).all() and rows.min() >= 0)
+
+
+def dot(one: Array, other: Array) -> Array:
+    """By row. Not numpy's dot, whose BLAS threads would go on spinning while an engine is timed."""
+    return np.asarray(np.einsum("ij,ij->i", one, other))
+
+
+def finite(number: Any) -> float:
+    return float(min(np.nan_to_num(number, nan=LARGEST), LARGEST))
+
+
+def _log_softmax(rows: Array) -> Array:
+    rows = rows - rows.max(axis=1, keepdims=True)
+    return np.asarray(rows - np.log(np.exp(rows).sum(axis=1, keepdims=True)))

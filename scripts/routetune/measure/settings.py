@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from routetune.errors import ConfigError
 from routetune.files import Json
 
+POOLED = ("top1", "kl")  # the metrics that are means over the rows of all samples
+SCORE = "score"  # the metric under accuracy.evaluate
+CHECK = {"check": 2}  # in each record of accuracy. An engine whose record lacks it is built again.
 _OPPOSITES = {"cos": "a cosine similarity", "top1": "a share of rows that agree"}
 
 
@@ -35,13 +38,17 @@ class Timing:
 class Accuracy:
     algorithm: str = "l0"
     threshold: float | None = None
-    margin: float = 4  # standard deviations of the samples' losses, for lower precision
-    shorten: bool = True  # whether that is also checked on padded samples cut short
+    evaluate: str | None = None  # FILE.py:FUNCTION, whose score takes the place of the algorithm
+    margin: float | None = None  # standard deviations that a lossy route's losses must leave
     atol: float = 1e-5
     rtol: float = 1e-5
     reference: str = "auto"
     ignore: list[str] = field(default_factory=list)  # outputs that go unchecked
     seed: int | None = None  # for the model's random operators
+
+    @property
+    def metric(self) -> str:
+        return SCORE if self.evaluate else self.algorithm
 
 
 def check_threshold(place: str, algorithm: str, threshold: float | None) -> None:

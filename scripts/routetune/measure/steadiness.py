@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from routetune.errors import ConfigError
-from routetune.measure.losses import Array, compare, identical
+from routetune.measure.comparison import Outputs, compare
+from routetune.measure.losses import identical
 from routetune.measure.settings import Accuracy
 from routetune.measure.tolerance import Tolerance
-
-Outputs = Mapping[str, Array]
 
 
 def check_steady(
@@ -21,12 +20,13 @@ def check_steady(
 
     `operators` are the model's random ones.
     """
-    tolerance = Tolerance(accuracy.algorithm, accuracy.threshold, floors)
+    tolerance = Tolerance(accuracy.metric, accuracy.threshold, floors)
     beyond: dict[str, bool] = {}
     for one, other in pairs:
         for name in (name for name in one if name not in accuracy.ignore):
             if not identical(alone := {name: one[name]}, other):
-                breach = tolerance.breach(compare([(other, alone)], accuracy), {"losses": {}})
+                found = compare([(other, alone)], accuracy, floors)
+                breach = tolerance.breach(found, {"losses": {}})
                 beyond[name] = beyond.get(name, False) or breach is not None
     if names := [name for name, far in beyond.items() if far]:
         raise ConfigError(_refusal(names, operators, seedable))

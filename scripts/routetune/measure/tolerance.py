@@ -1,25 +1,51 @@
-"""Judges stored losses."""
+"""Judges the records of `comparison`. It needs no numpy, since every step of a run does so."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from routetune.files import Json
+from routetune.measure.confidence import errors_for, margin_for
+from routetune.measure.settings import POOLED, SCORE
 
 # The relative distance that rounding and a different order of sums can explain, by type.
 _FLOORS = {"float64": 1e-9, "float32": 1e-4, "float16": 5e-3, "bfloat16": 3e-2}
-# A default route this far from the reference is no yardstick: twice as far would pass anything.
-_FARTHEST_DEFAULT = 0.25
+_CEILING_PER_FLOOR = 10
+FARTHEST = 0.25  # no rounding explains a greater distance
+# A threshold in the output's own units says nothing of a region that is small in those units.
+_RUINED = 0.15
+# Each region's limit, in multiples of a row's. Noise alone makes the worst of many channels or
+# values stand out, and leaves the overall size all but unchanged.
+_REGIONS = {"row": 1, "size": 0.5, "masked": 1, "channel": 2, "value": 5}
+_PEAK_PER_MEAN = 10  # the most that one error may exceed what a limit on the mean allows
+_SHARES = ("l0", "cos", "top1")  # the cosine loss of one-hot labels is the share that differ
+_ENOUGH_LABELS = 100  # for any limit
 
 
 def floor_for(dtype: str) -> float:
     return _FLOORS.get(dtype, 0.1 if dtype.startswith("float") else 0.0)
 
 
+def ceiling_for(floor: float) -> float:
+    return min(_CEILING_PER_FLOOR * floor, FARTHEST)
+
+
+def distance(accuracy: Json, name: str) -> float:
+    """One figure for an output: its worst region's, on the scale of a row's."""
+    if "worst" not in accuracy:  # it is trtexec's, or was stored by an earlier check
+        return float(accuracy["losses"].get(name, {}).get("relative", 0))
+    worst, scales = accuracy["worst"].get(name, {}), _REGIONS | {"agreement": 1}
+    return max((worst[key][0] / by for key, by in scales.items() if key in worst), default=0.0)
+
+
 def only_if_ruined(accuracy: Json) -> Json:
     """For a part's outputs, which the user's threshold does not speak of."""
-    far = (name for name, by in accuracy["losses"].items() if by["relative"] > _FARTHEST_DEFAULT)
+    far = (name for name, by in accuracy["losses"].items() if by["relative"] > FARTHEST)
     fault = accuracy["fault"] or next((f"output '{name}' is far off" for name in far), None)
-    return accuracy | {"losses": {}, "fault": fault}
+    return {key: accuracy[key] for key in ("check", "reproducible")} | {
+        "losses": {},
+        "fault": fault,
+    }
 
 
 @dataclass(frozen=True)
@@ -28,8 +54,11 @@ class Tolerance:
 
     algorithm: str
     threshold: float | None
-    floors: Mapping[str, float] = field(default_factory=dict)  # by output
-    margin: float = 0
+    floors: Mapping[str, float] = field(default_factory=dict)  # by output, the least limit
+    ceilings: Mapping[str, float] = field(default_factory=dict)  # and the greatest
+    margin: float | None = None
+    labels: Sequence[str] = ()  # the outputs that the weights have a say in
+    samples: int = 0  # all that a winner is checked on, of which a trial sees only some
 
     @property
     def metric(self) -> str:
@@ -37,29 +66,117 @@ class Tolerance:
 
     def loss(self, accuracy: Json) -> float | None:
         """The worst loss of any output, or None where none was measured."""
-        return max(self._by_output(accuracy).values(), default=None)
+        if self.metric == SCORE:
+            return accuracy.get("score_drop")
+        return max((self._loss(accuracy, name) for name in self._judged(accuracy)), default=None)
 
-    def breach(self, accuracy: Json, default: Json) -> str | None:
-        """Why outputs are not good enough, or None where they are."""
+    def breach(self, accuracy: Json, default: Json, lossy: bool = False) -> str | None:
+        """Why outputs are not good enough, or None where they are.
+
+        A search pushes a `lossy` route up to the limit, so it must leave room for other inputs.
+        """
         if accuracy["fault"]:
             return str(accuracy["fault"])
-        default_losses = self._by_output(default)
-        for name, loss in self._by_output(accuracy).items():
-            limit = self.threshold
-            if limit is None:
-                yardstick = min(2 * default_losses.get(name, 0), _FARTHEST_DEFAULT)
-                limit = max(yardstick, self.floors.get(name, 0))
-            if loss > limit:
-                return f"output '{name}' has a {self.metric} loss of {loss:.3g}, over {limit:.3g}"
-            # A search pushes precision up to the limit, so other inputs need room to be worse.
-            mean, deviation = accuracy.get("spread", {}).get(name, {}).get(self.metric, (0, 0))
-            if (reach := mean + self.margin * deviation) > limit:
-                return (
-                    f"output '{name}' has a {self.metric} loss of {loss:.3g}, and other inputs "
-                    f"may reach {reach:.3g}, over {limit:.3g}"
-                )
-        return None
+        if self.metric == SCORE:
+            drop, limit = accuracy.get("score_drop", 0), self.threshold or 0
+            return f"the score drops by {drop:.3g}, over {limit:.3g}" if drop > limit else None
+        found = (
+            f"output '{name}' {why}"
+            for name in accuracy["losses"]
+            for why in self._breaches(accuracy, default, name, lossy)
+        )
+        return next(found, None)
 
-    def _by_output(self, accuracy: Json) -> dict[str, float]:
-        losses = accuracy["losses"].items()
-        return {name: metrics[self.metric] for name, metrics in losses if self.metric in metrics}
+    def _judged(self, accuracy: Json) -> list[str]:
+        measured = accuracy["losses"].items()
+        return [n for n, by in measured if self.metric in by or n in accuracy.get("worst", {})]
+
+    def _loss(self, accuracy: Json, name: str) -> float:
+        if name in accuracy.get("discrete", ()) and self.metric != "top1":
+            return distance(accuracy, name)
+        return float(accuracy["losses"][name].get(self.metric, 0))
+
+    def _breaches(self, accuracy: Json, default: Json, name: str, lossy: bool) -> Iterator[str]:
+        worst, limit = accuracy.get("worst", {}).get(name, {}), self.threshold
+        if limit is not None and self.metric in accuracy.get("means", {}).get(name, {}):
+            yield from self._of_mean(accuracy, name, limit, lossy)
+        elif name in accuracy.get("discrete", ()):
+            if limit is None or self.metric not in _SHARES:
+                limit = self._automatic(default, name)
+            yield from self._of_labels(accuracy, name, limit, lossy)
+        elif limit is None:
+            limit = self._automatic(default, name)
+            if "worst" not in accuracy and (far := distance(accuracy, name)) > limit:
+                yield f"has a relative loss of {far:.3g}, over {limit:.3g}"
+            yield from _of_regions(worst, limit)
+        else:
+            if self.metric not in POOLED:  # which an output of single values does not have
+                yield from self._of_metric(accuracy, name, limit, lossy)
+            sine = math.sqrt(limit * (2 - limit)) if self.metric == "cos" else _RUINED
+            yield from _of_regions(worst, max(sine, self.floors.get(name, 0)))
+
+    def _automatic(self, default: Json, name: str) -> float:
+        floor = self.floors.get(name, 0)
+        ceiling = self.ceilings.get(name, ceiling_for(floor))
+        return max(floor, min(2 * distance(default, name), ceiling))
+
+    def _of_metric(self, accuracy: Json, name: str, limit: float, lossy: bool) -> Iterator[str]:
+        metric, worst = self.metric, accuracy.get("worst", {}).get(name, {})
+        loss, (in_row, where) = self._loss(accuracy, name), worst.get(metric, (0, ""))
+        if loss > limit:
+            most = f", and most in {where}" if where else ""
+            yield f"has a {metric} loss of {loss:.3g}, over {limit:.3g}{most}"
+        if in_row > limit:
+            yield f"has a {metric} loss of {in_row:.3g} in {where}, over {limit:.3g}"
+        peak, where = worst.get("lInf", (0, ""))
+        if peak > _PEAK_PER_MEAN * {"l1": limit, "l2": math.sqrt(limit)}.get(metric, math.inf):
+            yield f"is off by {peak:.3g} in {where}, which a mean {metric} loss hides"
+        mean, deviation = accuracy.get("spread", {}).get(name, {}).get(metric, (0, 0))
+        samples = max(accuracy.get("samples", 0), self.samples)
+        margin = margin_for(samples) if self.margin is None else self.margin
+        if lossy and (reach := mean + margin * deviation) > limit:
+            yield (
+                f"has a {metric} loss of {max(loss, in_row):.3g}, and other inputs may reach "
+                f"{reach:.3g}, over {limit:.3g}"
+            )
+
+    def _of_mean(self, accuracy: Json, name: str, limit: float, lossy: bool) -> Iterator[str]:
+        """On a few samples, only what is surely over is refused. On all, what may be."""
+        mean, error, _ = accuracy["means"][name][self.metric]
+        worst = accuracy["worst"][name]
+        where = worst.get(self.metric, worst.get("agreement", (0, "")))[1]
+        room = errors_for() * error
+        if accuracy["samples"] < self.samples:
+            mean, room = (mean if mean - room > limit else 0), 0
+        if mean > limit:
+            yield f"has a {self.metric} loss of {mean:.3g}, over {limit:.3g}, as in {where}"
+        if lossy and self.margin != 0 and mean + room > limit:
+            yield (
+                f"has a {self.metric} loss of {mean:.3g}, which on other inputs may be "
+                f"{mean + room:.3g}, over {limit:.3g}"
+            )
+        if lossy and self.metric == "top1" and name in self.labels:
+            yield from self._of_evidence(accuracy, name, limit)
+
+    def _of_labels(self, accuracy: Json, name: str, limit: float, lossy: bool) -> Iterator[str]:
+        share, where = accuracy["worst"][name].get("agreement", (0, ""))
+        if share > limit:
+            yield f"differs in {share:.2%} of its values, over {limit:.2%}, as in {where}"
+        if lossy and name in self.labels:
+            yield from self._of_evidence(accuracy, name, limit)
+
+    def _of_evidence(self, accuracy: Json, name: str, limit: float) -> Iterator[str]:
+        """Unlike a loss, a label that agrees gives no sign of being about to flip."""
+        rows = accuracy["means"][name].get("top1", (0, 0, 0))[2]
+        count = round(rows * max(self.samples / max(accuracy["samples"], 1), 1))
+        # With no change among n, the share that change is below 3/n at 95% confidence.
+        needed = min(math.ceil(3 / max(limit, 1e-9)), _ENOUGH_LABELS)
+        if self.margin != 0 and 0 < count < needed:
+            yield f"needs {needed} labels to clear a lossy route, and the samples have {count}"
+
+
+def _of_regions(worst: Json, limit: float) -> Iterator[str]:
+    for region, times in _REGIONS.items():
+        size, where = worst.get(region, (0, ""))
+        if size > times * limit:
+            yield f"has a relative error of {size:.3g} in {where}, over {times * limit:.3g}"

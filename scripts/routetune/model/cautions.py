@@ -26,6 +26,11 @@ def cautions(
         notes.append("no route is checked, since the config leaves out every output.")
     elif unchecked:
         notes.append(f"the config leaves {_listed(unchecked)} unchecked.")
+    if case.unlisted:
+        notes.append(
+            f"the model lists all its weights as inputs. {case.unlisted} of them are taken for "
+            "constants, so no engine lets a caller override those."
+        )
     if varying:
         notes.append(f"these outputs differ from run to run, within the limit: {_listed(varying)}.")
     if case.random and accuracy.seed is not None:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,13 +55,7 @@ class Derived:
         return Unoptimized(case, self._settings.threads, self._target.runtime_plugins)
 
     def survey(self) -> Json:
-        return self._variants.survey(self.short(), self._settings.accuracy.ignore)
-
-    def short(self) -> Case:
-        """Further samples, on which lower precision is checked too."""
-        if not self._settings.accuracy.shorten:
-            return replace(self._case, samples=[], references=[])
-        return self._once("short", lambda folder: self._variants.short(folder))
+        return self._variants.survey(self._settings.accuracy)
 
     def _once(self, name: str, make: Callable[[Path], Case]) -> Case:
         folder = self._scratch.absolute() / name

@@ -1,7 +1,7 @@
 """Turns the config's model, shapes and inputs into a case, or says what is wrong with them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import onnx
@@ -13,89 +13,163 @@ from routetune.files import digest, file_digest
 from routetune.model import chance, tensors
 from routetune.model.case import Case
 from routetune.model.generate import Generator
-from routetune.model.graph import dtype_name, inputs_of, nodes_of, outputs_of, weights_of
-from routetune.model.parts.flow import frame_of
+from routetune.model.graph import (
+    default_values,
+    dtype_name,
+    inputs_of,
+    nodes_of,
+    optional_inputs,
+    outputs_of,
+    weights_of,
+)
+from routetune.model.holding import held_out
+from routetune.model.padding import padded_outputs
+from routetune.model.parts.flow import Flow, made_by
 from routetune.model.parts.weights import anchor, save
 from routetune.model.samples import Samples
-from routetune.model.scenes import mixed, scene_at
-from routetune.model.shapes import check_names
+from routetune.model.scenes import Scene, at_declared_shapes, mixed, scene_at
+from routetune.model.scoring import Scoring
+from routetune.model.shapes import check_names, written
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
 
+_MADE_TO_CONFIRM = 8  # at each declared shape that no sample has
 
-def prepare_case(settings: Settings, folder: Path) -> tuple[Case, onnx.ModelProto]:
+
+def prepare_case(
+    settings: Settings, folder: Path, runtime_plugins: bool = False
+) -> tuple[Case, onnx.ModelProto]:
     """The model comes without its external weights, and anchored to them."""
     model, files = read_model(str(settings.model))
-    ports, outputs = inputs_of(model), outputs_of(model)
-    check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
-    read = Samples(settings, ports, outputs)
-    inline, real, references = read.inline, read.real, read.references
-    fit = settings.fit_inputs or bool(settings.mix)
-    points = shape_points(settings.shapes)
-    scenes = [scene_at(model, shapes, real, inline, fit) for shapes in points.values()]
-    weights = [weight / sum(settings.mix) for weight in settings.mix]
-    profiles, samples, timed, generated = mixed(scenes, weights) if weights else scenes[0]
-    if references:
-        given = {id(sample): answer for sample, answer in zip(real, references, strict=True)}
-        if not all(id(sample) in given for sample in samples):
-            raise ConfigError("With references, each shape needs files of inputs of its own.")
-        references = [given[id(sample)] for sample in samples]
-
-    def saved(kind: str, group: Sequence[Tensors]) -> list[str]:
-        return [str(folder.absolute() / name) for name in tensors.save_all(folder, kind, group)]
-
-    contents = [[_digest(arrays) for arrays in group] for group in (samples, [timed], references)]
-    each = [scene.timed for scene in scenes] if weights else []
-    rows = zip(points, weights, saved("mixed", each), strict=False)
-    if weights:
-        contents.append([*map(_digest, each), *map(str, weights)])
-    made_up = [port.name for port in ports if generated and port.name not in inline]
+    folder, plugins = folder.absolute(), [_plugin(plugin) for plugin in settings.plugins]
     anchor(model, files[0].parent)
+    ports, outputs = [*inputs_of(model), *optional_inputs(model)], outputs_of(model)
+    check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
+    read = Samples(settings, ports, outputs, default_values(model))
+    unlisted = _unlist_weights(model, {port.name for port in ports})
     random = sorted({node.op_type for node in chance.random_nodes(model)})
-    edited = _unlist_weights(model)
-    if random and (seed := settings.accuracy.seed) is not None:
-        chance.seed(model, seed)
-        contents.append([f"seed {seed}"])
-        edited = True
-    built_from = save(model, folder.absolute() / "prepared.onnx") if edited else files
+    if seeded := bool(random and settings.accuracy.seed is not None):
+        chance.seed(model, settings.accuracy.seed or 0)
+    built_from = save(model, folder / "prepared.onnx") if seeded or unlisted else files
+    types = {port.name: port.dtype for port in ports}
+    scoring = Scoring(
+        settings, built_from[0], plugins if runtime_plugins else [], types, read.fixed
+    )
+
+    real, fit = read.real or scoring.samples, settings.fit_inputs or bool(settings.mix)
+    points = shape_points(settings.shapes)
+    scenes = [scene_at(model, ports, shapes, real, read.fixed, fit) for shapes in points.values()]
+    weights = [weight / sum(settings.mix) for weight in settings.mix]
+    whole = mixed(scenes, weights) if weights else scenes[0]
+    references = _references(read, whole.samples)
+    made_up = [port.name for port in ports if not real and port.name not in read.fixed]
+
+    groups = (whole.samples, [whole.timed], references)
+    contents = [[_digest(arrays) for arrays in group] for group in groups]
+    each = [scene.timed for scene in scenes] if weights else []
+    contents += [[*map(_digest, each), *map(str, weights)]] if weights else []
+    contents += [[f"seed {settings.accuracy.seed}"]] if seeded else []
+    contents += [scoring.identity] if scoring.identity else []
+    contents += [["unlisted"]] if unlisted and model.ir_version > 4 else []
+
+    def saved(kind: str, group: Iterable[Tensors]) -> list[str]:
+        return [str(folder / name) for name in tensors.save_all(folder, kind, group)]
+
+    paths = saved("sample", whole.samples)
+    searched, held = _split(scenes, whole, contents[0]) if real else (list(range(len(paths))), [])
+    few, more = _made(scenes, whole, searched, bool(held)) if real and settings.shapes else ([], [])
+    made = saved("made", [*few, *more])
+    names = {id(sample): name for sample, name in zip(read.real, read.names, strict=True)}
+    labels = {
+        f"sample-{at}": f"sample {at} ({names[id(sample)]})"
+        for at, sample in enumerate(whole.samples)
+        if names.get(id(sample))
+    }
+    labels |= {f"made-{at}": _shapes(sample) for at, sample in enumerate([*few, *more])}
+    rows, flow = zip(points, weights, saved("mixed", each), strict=False), Flow(model)
+    learned = {name for at in flow.trunk for name in made_by(flow.nodes[at])}
     case = Case(
         model_files=[str(path) for path in built_from],
-        plugins=[_plugin(plugin) for plugin in settings.plugins],
-        inputs={port.name: port.dtype for port in ports},
+        plugins=plugins,
+        inputs=types,
         outputs={port.name: port.dtype for port in outputs},
-        profiles=profiles,
-        samples=saved("sample", samples),
-        timed=saved("timed", [timed])[0],
+        profiles=whole.profiles,
+        samples=[*(paths[at] for at in searched), *made[: len(few)]],
+        timed=saved("timed", [whole.timed])[0],
         references=saved("given", references),
         operators=sorted({node.op_type for node in nodes_of(model)}),
         weight_types=sorted({dtype_name(weight.data_type) for weight in weights_of(model)}),
-        digest=digest([[file_digest(path) for path in files], profiles, contents]),
+        digest=digest([[file_digest(path) for path in files], whole.profiles, contents]),
+        held_out=[*made[len(few) :], *(paths[at] for at in held)],
+        labels=labels,
+        padded=padded_outputs(ports, outputs),
+        fixed=saved("fixed", [read.fixed])[0],
+        score=scoring.score,
         mix=[{"label": label, "weight": weight, "timed": path} for label, weight, path in rows],
-        sources=list(dict.fromkeys(map(str, [*files, *read.files]))),
+        sources=list(dict.fromkeys(map(str, [*files, *read.files, *scoring.files]))),
         made_up=made_up,
         steering=list(filter(Generator(model, ports).steers, made_up)),
         random=random,
         unanswered=[
-            port.name
-            for port in outputs
-            if references and not any(port.name in r for r in references)
+            p.name for p in outputs if references and all(p.name not in r for r in references)
         ],
+        learned=[port.name for port in outputs if port.name in learned],
+        unlisted=unlisted,
     )
     return case, model
 
 
-def _unlist_weights(model: onnx.ModelProto) -> bool:
-    """Before IR version 4 every weight is an input too. Says whether the model had any such.
+def _references(read: Samples, samples: Sequence[Tensors]) -> list[Tensors]:
+    given = dict(zip(map(id, read.real), read.references, strict=False))
+    if given and not all(id(sample) in given for sample in samples):
+        raise ConfigError("With references, each shape needs files of inputs of its own.")
+    return [given[id(sample)] for sample in samples] if given else []
 
-    ONNX Runtime would fold one away and keep its input, which nobody could then feed.
+
+def _split(
+    scenes: Sequence[Scene], whole: Scene, digests: Sequence[str]
+) -> tuple[list[int], list[int]]:
+    """Shape by shape, so that a search sees each shape of a mix."""
+    places = {id(sample): at for at, sample in enumerate(whole.samples)}
+    searched, held = dict[int, None](), dict[int, None]()
+    for scene in scenes:
+        own = [places[id(sample)] for sample in scene.samples]
+        for group, chosen in zip(
+            (searched, held), held_out([digests[at] for at in own]), strict=True
+        ):
+            group |= dict.fromkeys(own[at] for at in chosen)
+    return list(searched), [at for at in held if at not in searched]
+
+
+def _made(
+    scenes: Sequence[Scene], whole: Scene, searched: Sequence[int], confirms: bool
+) -> tuple[list[Tensors], list[Tensors]]:
+    """At the declared shapes: one of the searched samples, and then some of them all."""
+    seen, few, more = {id(whole.samples[at]) for at in searched}, [], []
+    for scene in scenes:
+        own = [sample for sample in scene.samples if id(sample) in seen]
+        few += at_declared_shapes(scene.profiles, own, most=1)
+        if confirms:
+            more += at_declared_shapes(scene.profiles, scene.samples, _MADE_TO_CONFIRM)
+    return few, more
+
+
+def _shapes(sample: Tensors) -> str:
+    shapes = ", ".join(f"'{name}' at {written(array.shape)}" for name, array in sample.items())
+    return f"the samples fitted to {shapes}"
+
+
+def _unlist_weights(model: onnx.ModelProto, inputs: set[str]) -> int:
+    """Old exporters list every weight as an input too. Gives how many are no longer listed.
+
+    ONNX Runtime could not fold or convert such a weight, or would keep an input that is not read.
     """
-    if model.ir_version >= 4 or not model.graph.initializer:
-        return False
-    frame = frame_of(model)
-    model.ir_version = frame.ir_version
-    del model.graph.input[:]
-    model.graph.input.extend(frame.graph.input)
-    return True
+    weights = [value for value in model.graph.input if value.name not in inputs]
+    for value in weights:
+        model.graph.input.remove(value)
+    if weights:
+        model.ir_version = max(model.ir_version, 4)
+    return len(weights)
 
 
 def _plugin(name: str) -> str:

@@ -1,7 +1,7 @@
 """The outputs that every route is checked against."""
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,55 +16,51 @@ from routetune.model.unoptimized import Unoptimized
 
 
 def write_references(case: Case, settings: Settings, folder: Path, cpu: Unoptimized) -> str:
-    """Stores the references unless they are there. Says whose they are.
+    """Stores those of the searched samples, unless they are there. Says whose they are.
 
     That is "user", "onnxruntime", or "default" where the default route's trial will write them.
     """
     note = read_json_if_whole(folder / "references.json")
-    if note and all(_whole(path) for path in _paths(case, folder)):
+    missing = [sample for sample in case.samples if not _whole(stored_at(folder, sample))]
+    if note and not missing:
         return str(note["source"])
-    source, outputs = "user", [tensors.load(Path(path)) for path in case.references]
-    if not outputs and settings.accuracy.reference == "auto":
-        source, outputs = "onnxruntime", cpu.outputs(case.samples)
-    for path in _paths(case, folder):
-        if path.exists() and not _whole(path):  # a whole one may be in another run's use
-            path.unlink(missing_ok=True)
-    if outputs:
-        _save(case, folder, outputs, settings.accuracy.ignore)
-    else:
-        source = "default"
+    for sample in missing:  # a whole one may be in another run's use
+        stored_at(folder, sample).unlink(missing_ok=True)
+    given = {sample: path for sample in case.samples if (path := case.given(sample))}
+    others = [sample for sample in case.samples if sample not in given]
+    computed = cpu.outputs(others) if others and settings.accuracy.reference == "auto" else []
+    outputs = {sample: tensors.load(Path(path)) for sample, path in given.items()}
+    outputs |= dict(zip(others, map(case.answered, computed), strict=False))
+    keep_references(folder, outputs, settings.accuracy.ignore)
+    source = "user" if given else "onnxruntime" if computed else "default"
     write_json(folder / "references.json", {"source": source})
     return source
 
 
-def load_references(
-    case: Case, folder: Path, otherwise: Sequence[Tensors] | None = None, ignore: Sequence[str] = ()
-) -> Iterator[Tensors]:
-    paths = _paths(case, folder)
-    if otherwise is not None and not all(path.exists() for path in paths):
-        _save(case, folder, otherwise, ignore)
-    for path in paths:
+def load_references(case: Case, folder: Path) -> Iterator[Tensors]:
+    for path in (stored_at(folder, sample) for sample in case.samples):
         try:
             yield tensors.load(path)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
             raise MachineError(f"The stored reference {path} is missing or damaged.") from error
 
 
-def _save(case: Case, folder: Path, outputs: Sequence[Tensors], ignore: Sequence[str]) -> None:
-    for name in (name for name in outputs[0] if name not in ignore):
-        numbers = [o[name] for o in outputs if name in o and o[name].dtype.kind != "U"]
+def keep_references(folder: Path, outputs: Mapping[str, Tensors], ignore: Sequence[str]) -> None:
+    """`outputs` go by their samples' paths."""
+    for name in (name for name in next(iter(outputs.values()), {}) if name not in ignore):
+        numbers = [o[name] for o in outputs.values() if name in o and o[name].dtype.kind != "U"]
         filled = [array.astype(np.float64) for array in numbers if array.size]
         if filled and all(np.isnan(array).all() for array in filled):
             raise ConfigError(
                 f"Output '{name}' is all NaN on every sample, so no route could be checked. "
                 "Give `inputs:` that the model is meant for."
             )
-    for path, sample in zip(_paths(case, folder), outputs, strict=True):
-        tensors.save(path, sample)
+    for sample, arrays in outputs.items():
+        tensors.save(stored_at(folder, sample), arrays)
 
 
-def _paths(case: Case, folder: Path) -> list[Path]:
-    return [folder / f"reference-{number}.npz" for number in range(len(case.samples))]
+def stored_at(folder: Path, sample: str) -> Path:
+    return folder / f"reference-{Path(sample).name.removeprefix('sample-')}"
 
 
 def _whole(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """Reads the config's `inputs`, `values` and `references` into arrays by name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from routetune.config import Entry, Settings
 from routetune.errors import ConfigError
 from routetune.model.formats import Dims, is_archive, numbered, read_array, read_proto
 from routetune.model.graph import Port
+from routetune.model.listing import listed
 from routetune.model.shapes import check_names, resolve, written
 from routetune.model.tensors import Array, Tensors, dtype_named, load_user_file
 
@@ -20,13 +21,19 @@ _Shapes = Callable[[Port], Sequence[Dims]]  # those that a raw file may have
 
 
 class Samples:
-    def __init__(self, settings: Settings, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    """`defaults` are the stored values of optional inputs, for the samples that leave them out."""
+
+    def __init__(
+        self, settings: Settings, inputs: Sequence[Port], outputs: Sequence[Port], defaults: Tensors
+    ) -> None:
         self._shapes = settings.shapes
         self._ports = {"input": inputs, "output": outputs}
-        self.files: list[Path] = []  # all that were read, and the folders that list them
-        self.inline = _typed("values", settings.values, inputs)
-        self.real = [self._sample(entry) for entry in self._expanded(settings.inputs)]
-        answers = list(self._expanded(settings.references))
+        self.files: list[Path] = []  # all that were read
+        self._inline = _typed("values", settings.values, inputs)
+        self.fixed = defaults | self._inline
+        entries, answers = listed(settings.inputs), listed(settings.references)
+        self.real = list(map(self._sample, entries))
+        self.names = [Path(entry).name if isinstance(entry, str) else "" for entry in entries]
         if len(answers) not in (0, len(self.real)):
             raise ConfigError(
                 f"references has {len(answers)} sample(s), but inputs has {len(self.real)}. "
@@ -34,17 +41,10 @@ class Samples:
             )
         self.references = list(map(self._reference, answers, self.real))
 
-    def _expanded(self, entries: Sequence[Entry]) -> Iterator[Entry]:
-        """A model's folder of test data stands for each of its sets."""
-        for entry in entries:
-            is_folder = isinstance(entry, str) and self._path(entry).is_dir()
-            sets = numbered(self._path(str(entry)), "test_data_set") if is_folder else {}
-            yield from map(str, sets.values()) if sets else [entry]
-
     def _sample(self, entry: Entry) -> Tensors:
         ports = self._ports["input"]
         arrays = self._arrays(entry, "input", self._input_shapes)
-        sample = _typed(_label(entry), arrays, ports) | self.inline
+        sample = self.fixed | _typed(_label(entry), arrays, ports) | self._inline
         for port in ports:
             if port.name not in sample:
                 raise ConfigError(
@@ -69,12 +69,11 @@ class Samples:
         if isinstance(entry, dict):
             check_names(_label(entry), list(entry), list(ports), kind)
             return {name: self._one(given, ports[name], shapes) for name, given in entry.items()}
-        path = self._path(entry)
-        if path.is_dir():
+        if (path := Path(entry).expanduser()).is_dir():
             return self._test_data(path, kind)
-        if is_archive(path):
+        if is_archive(self._path(entry)):
             return load_user_file(path)
-        names = [name for name in ports if kind == "output" or name not in self.inline]
+        names = [name for name in ports if kind == "output" or name not in self.fixed]
         if len(names) != 1:
             example = ", ".join(f"{name}: FILE" for name in names or ports)
             raise ConfigError(
@@ -96,10 +95,7 @@ class Samples:
         """By their names if all are the model's, and else by their numbers, as ONNX goes."""
         paths, names = numbered(folder, kind, ".pb"), [port.name for port in self._ports[kind]]
         if not paths:
-            raise ConfigError(
-                f"{folder} is a folder with no {kind}_0.pb or test_data_set_0, so it is not ONNX "
-                "test data. List its files, one for each sample."
-            )
+            raise ConfigError(f"{folder} is ONNX test data with no {kind}_0.pb.")
         self.files += paths.values()
         found = {number: read_proto(path) for number, path in paths.items()}
         if len(named := dict(found.values())) == len(found) and named.keys() <= set(names):
@@ -114,7 +110,7 @@ class Samples:
             return [port.dims]
         found = []
         for shapes in shape_points(self._shapes).values():
-            profiles = resolve(self._ports["input"], shapes, [self.inline], partly=True)
+            profiles = resolve(self._ports["input"], shapes, [self.fixed], partly=True)
             if port.name not in profiles:
                 raise ConfigError(
                     f"A raw file has no shape, and the model leaves that of '{port.name}' open. "

@@ -11,8 +11,9 @@ import psutil
 from routetune.errors import ConfigError
 from routetune.files import Json
 from routetune.model.generate import Generator
-from routetune.model.graph import Port, inputs_of
-from routetune.model.shapes import Profile, between, resolve, written
+from routetune.model.graph import Port
+from routetune.model.resizing import resized
+from routetune.model.shapes import BOUNDS, Profile, between, resolve, written
 from routetune.model.tensors import Array, Tensors
 
 _GENERATED_SAMPLES = 3
@@ -23,14 +24,17 @@ class Scene(NamedTuple):
     profiles: dict[str, Profile]
     samples: list[Tensors]  # for the accuracy check
     timed: Tensors
-    generated: bool  # whether any of them is
 
 
 def scene_at(
-    model: onnx.ModelProto, shapes: Json, real: list[Tensors], inline: Tensors, fit: bool
+    model: onnx.ModelProto,
+    ports: Sequence[Port],
+    shapes: Json,
+    real: list[Tensors],
+    inline: Tensors,
+    fit: bool,
 ) -> Scene:
     """With `fit`, the real samples serve other shapes too, and need not all be within these."""
-    ports = inputs_of(model)
     if fit and real:
         settled = resolve(ports, shapes, [inline], partly=True)
         settled |= _batched_alike(ports, settled, real[0])
@@ -47,9 +51,25 @@ def scene_at(
     for bound in () if real else ("min", "max"):
         if any(profile[bound] != profile["opt"] for profile in profiles.values()):
             samples.append(generated(bound, len(samples)))
-    usual = [s for s in samples if all(list(s[n].shape) == p["opt"] for n, p in profiles.items())]
-    timed = usual[0] if usual else generated("opt", 0)
-    return Scene(profiles, samples, timed, generated=not (real and usual))
+    usual = {name: profile["opt"] for name, profile in profiles.items()}
+    timed = next((s for s in samples if _has(s, usual)), None) or resized(samples, usual, 1)[0]
+    return Scene(profiles, samples, timed)
+
+
+def at_declared_shapes(
+    profiles: Mapping[str, Profile], samples: Sequence[Tensors], most: int
+) -> list[Tensors]:
+    """Up to `most` at each of min, opt and max that none of the samples has."""
+    made: list[Tensors] = []
+    for bound in BOUNDS:
+        shapes = {name: profile[bound] for name, profile in profiles.items()}
+        if not any(_has(sample, shapes) for sample in (*samples, *made)):
+            made += resized(samples, shapes, most)
+    return made
+
+
+def _has(sample: Tensors, shapes: Mapping[str, list[int]]) -> bool:
+    return all(list(sample[name].shape) == shape for name, shape in shapes.items())
 
 
 def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
@@ -64,7 +84,7 @@ def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
         for name, profile in main.profiles.items()
     }
     samples = {id(sample): sample for scene in scenes for sample in scene.samples}
-    return Scene(profiles, list(samples.values()), main.timed, any(s.generated for s in scenes))
+    return Scene(profiles, list(samples.values()), main.timed)
 
 
 def _batched_alike(

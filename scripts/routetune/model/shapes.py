@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from routetune.errors import ConfigError, nearest
@@ -55,6 +55,7 @@ def resolve(
             profiles[port.name] = _given(port, given[port.name], seen)
         elif seen:
             profiles[port.name] = _spanning(port, seen)
+    _link([port for port in ports if port.name in profiles], given, samples, profiles)
     by_symbol = {
         dim: {bound: profiles[port.name][bound][axis] for bound in BOUNDS}
         for port in ports
@@ -76,6 +77,24 @@ def resolve(
             for bound in BOUNDS
         }
     return {port.name: profiles[port.name] for port in ports if port.name in profiles}
+
+
+def _link(
+    ports: Sequence[Port], given: Json, samples: Sequence[Tensors], profiles: dict[str, Profile]
+) -> None:
+    """A dimension that has a declared one's name, and its size in every sample, has its range."""
+
+    def axes(declared: bool) -> Iterator[tuple[str, int, tuple[object, ...]]]:
+        for port in (port for port in ports if (port.name in given) == declared):
+            for axis, dim in enumerate(port.dims or ()):
+                if isinstance(dim, str) and dim != "?":
+                    sizes = (one[port.name].shape[axis] for one in samples if port.name in one)
+                    yield port.name, axis, (dim, *sizes)
+
+    known = {key: (name, axis) for name, axis, key in axes(declared=True)}
+    for name, axis, key in axes(declared=False):
+        for bound in BOUNDS if key in known else ():
+            profiles[name][bound][axis] = profiles[known[key][0]][bound][known[key][1]]
 
 
 def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:

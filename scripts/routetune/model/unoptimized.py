@@ -1,11 +1,11 @@
 """Runs a case's model as it is written, and says what is wrong with a sample that it refuses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from routetune.errors import ConfigError
+from routetune.errors import ConfigError, RouteError
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.tensors import Tensors
@@ -23,21 +23,27 @@ class Unoptimized:
 
     def outputs(self, samples: Sequence[str]) -> list[Tensors]:
         """Empty where it cannot run the model, as when that has a TensorRT plugin."""
-        import onnxruntime as ort
-
-        found, options = [], self._options()
+        found: list[Tensors] = []
         try:
-            session = ort.InferenceSession(self._case.model, options, ["CPUExecutionProvider"])
+            run = self.open()
             for sample in samples:
-                found.append(run_session(session, tensors.load(Path(sample))))
-        except Exception as error:  # its error classes share no base
-            reason = " ".join(str(error).split())
+                found.append(run(tensors.load(Path(sample))))
+        except RouteError as error:
+            reason, sample = str(error), samples[len(found)]
             # A GPU reads past the end of a table without a word, so only the CPU can tell.
-            if _IN_A_NODE in reason and (self._native or _BAD_INDEX.search(reason)):
-                raise ConfigError(self._refusal(samples[len(found)], reason)) from error
+            certain = self._native or _BAD_INDEX.search(reason) or self._case.is_made(sample)
+            if _IN_A_NODE in reason and certain:
+                raise ConfigError(self._refusal(sample, reason)) from error
             print(f"ONNX Runtime cannot run this model: {reason}")
             return []
         return found
+
+    def open(self) -> Callable[[Tensors], Tensors]:
+        import onnxruntime as ort
+
+        options, providers = self._options(), ["CPUExecutionProvider"]
+        session = _attempt(lambda: ort.InferenceSession(self._case.model, options, providers))
+        return lambda inputs: _attempt(lambda: run_session(session, inputs))
 
     def _options(self) -> Any:
         import onnxruntime as ort
@@ -58,6 +64,11 @@ class Unoptimized:
         shapes = ", ".join(f"'{name}' at {list(array.shape)}" for name, array in arrays)
         if _NO_MEMORY.search(reason):
             advice = "The shapes are too large for this machine's memory."
+        elif case.is_made(sample):
+            return (
+                f"The model does not run on {case.label(sample)}, which `shapes:` declares. Narrow "
+                f"that, or give a sample of that shape. ONNX Runtime says: {reason}"
+            )
         elif case.made_up:
             names = ", ".join(map(repr, case.made_up))
             advice = (
@@ -67,9 +78,16 @@ class Unoptimized:
         else:
             advice = "Check the values and shapes of `inputs:`."
         return (
-            f"The model does not run on sample {case.samples.index(sample)}, which has {shapes}. "
+            f"The model does not run on {case.label(sample)}, which has {shapes}. "
             f"{advice} ONNX Runtime says: {reason}"
         )
+
+
+def _attempt(action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except Exception as error:  # its error classes share no base
+        raise RouteError(" ".join(str(error).split())) from error
 
 
 def run_session(session: Any, inputs: Tensors) -> Tensors:

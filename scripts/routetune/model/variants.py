@@ -1,7 +1,6 @@
 """Makes the models that a study builds beside the user's own: lowered ones, and a part alone."""
 
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -9,18 +8,18 @@ from pathlib import Path
 
 import onnx
 
-from routetune.errors import RouteError
 from routetune.files import Json
+from routetune.measure.settings import Accuracy
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.graph import dtype_name
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Chain, Cpu
 from routetune.model.parts.weights import read, save
-from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
+from routetune.model.precision.harm import Harm
+from routetune.model.precision.lowering import Lowering, kinds_by_tensor
 from routetune.model.precision.survey import survey
 from routetune.model.precision.target import Target
-from routetune.model.shortening import shortened
 from routetune.model.tensors import Tensors
 from routetune.space.precision import Layout
 
@@ -40,8 +39,8 @@ class Variants:
         """`case` is the study's own, or that of one of its parts."""
         kinds = kinds_by_tensor(self._flow, self._layout, choices)
         model = self._flow.model if case.model == self._case.model else read(Path(case.model))
-        share = calibration_share(case.samples)
-        model = Lowering(self._target, self._cpu, lambda: _loaded(share)).apply(model, kinds)
+        lowering = Lowering(self._target, self._cpu, lambda: _loaded(case.samples))
+        model = lowering.apply(model, kinds)
         files = save(model, folder / "model.onnx", outside=len(case.model_files) > 1)
         return replace(case, model_files=[path.name for path in files])
 
@@ -68,38 +67,22 @@ class Variants:
             timed=tensors.save_all(folder, "timed", inputs[:1])[0],
             references=tensors.save_all(folder, "given", made[1:]),
             mix=[],
+            held_out=[],
+            labels={},
+            padded={},
+            unanswered=[],
         )
 
-    def short(self, folder: Path) -> Case:
-        """With shortened samples and their references, or with none."""
-        case, samples, references = self._case, [], []
-        with suppress(RouteError):  # only a model that the CPU runs has references for them
-            if not case.random and (made := shortened(list(_loaded(_some(case.samples))))):
-                outputs = list(self._cpu.run(self._flow.model, made))
-                checked = [
-                    {n: a for n, a in o.items() if n not in case.unanswered} for o in outputs
-                ]
-                samples, references = (
-                    tensors.save_all(folder, "sample", made),
-                    tensors.save_all(folder, "given", checked),
-                )
-        return replace(case, samples=samples, references=references)
-
-    def survey(self, short: Case, ignore: Collection[str]) -> Json:
-        own = _some(self._case.samples)[: _SURVEYED_SAMPLES - len(short.samples)]
-        samples = list(_loaded([*own, *short.samples]))
-        return survey(self._flow, self._layout, self._target, self._cpu, samples, ignore)
+    def survey(self, accuracy: Accuracy) -> Json:
+        own = [sample for sample in self._case.samples if not self._case.is_made(sample)]
+        some = own[:: max(1, len(own) // _SURVEYED_SAMPLES)][:_SURVEYED_SAMPLES]
+        samples = list(_loaded([*some, *filter(self._case.is_made, self._case.samples)]))
+        harm = Harm(accuracy, samples, self._case.padded)
+        return survey(self._flow, self._layout, self._target, self._cpu, samples, harm)
 
     @cached_property
     def _flow(self) -> Flow:
         return Flow(read(Path(self._case.model)))
-
-
-def _some(paths: list[str]) -> list[str]:
-    """In pairs from all over the list, so that the first of each is one that calibrates."""
-    step = 2 * max(1, len(paths) // _SURVEYED_SAMPLES)
-    some = [path for at in range(0, len(paths), step) for path in paths[at : at + 2]]
-    return some[:_SURVEYED_SAMPLES]
 
 
 def _loaded(paths: Iterable[str]) -> Iterable[Tensors]:

@@ -1,16 +1,19 @@
 """A line for each trial, and the few lines that end a run."""
 
 from routetune.files import Json
+from routetune.measure.settings import SCORE
 from routetune.space.route import spell
 from routetune.study.trials import Trial
 
 
-def progress(index: int, changes: dict[str, str], trial: Trial) -> str:
+def progress(index: int, changes: dict[str, str], trial: Trial, again: bool = False) -> str:
+    """`again` marks a route that leads, and has now had its full check."""
     route = spell(changes) or "the default route"
     if len(route) > 70:
         route = f"{len(changes)} changes"
     time = "" if trial.time_ms is None else f"{trial.time_ms:.4g} ms"
-    reason = f" ({trial.reason.splitlines()[0][:120]})" if trial.reason else ""
+    reason = f" ({trial.reason.splitlines()[0][:160]})" if trial.reason else ""
+    reason = reason or " (checked in full)" * again
     return f"[{index:>3}] {trial.status:<10} {time:>10}  {route}{reason}"
 
 
@@ -22,7 +25,10 @@ def _lines(study: Json) -> list[str]:
     lines = _verdict(study)
     if study["fixed"] and study.get("mode") == "normal":
         lines.append(f"  route     {spell(study['fixed'])}")
-    elif study["fixed"]:
+    if repair := study.get("repair"):
+        lines.append(f"  repaired  the default route needs {spell(repair['changes'])}")
+        lines.append(f"            without that, {repair['reason'].splitlines()[0][:200]}")
+    if study["fixed"] not in ({}, (repair or {}).get("changes")) and study.get("mode") != "normal":
         lines.append(f"  fixed     {spell(study['fixed'])}, in the default route and all others")
     lines += [
         f"  shape     {row['shape']}: {row['best_ms']:.4g} ms, {row['speedup']:.2f}x, "
@@ -30,7 +36,9 @@ def _lines(study: Json) -> list[str]:
         for row in study.get("shapes", ())
     ]
     if study["confirmation"]:
-        lines += [f"  accuracy  {_accuracy(study['accuracy'])}", f"  engine    {study['engine']}"]
+        lines.append(f"  accuracy  {_accuracy(study['accuracy'])}")
+        lines += [f"            {line}" for line in support(study["accuracy"])]
+        lines.append(f"  engine    {study['engine']}")
         if others := study["confirmation"]["other_processes"]:
             lines.append(f"  warning   {others} other process(es) used the GPU during the verdict")
     if so_far := study["best_so_far"]:
@@ -71,4 +79,25 @@ def _accuracy(accuracy: Json) -> str:
         return "not checked, since no reference outputs were given"
     limit = accuracy["threshold"]
     within = "within the automatic limit" if limit is None else f"within {limit:g}"
-    return f"{accuracy['metric']} loss {accuracy['loss']:.3g}, {within}"
+    what = "the score drops by" if accuracy["metric"] == SCORE else f"{accuracy['metric']} loss"
+    return f"{what} {accuracy['loss']:.3g}, {within}"
+
+
+def support(accuracy: Json) -> list[str]:
+    """Sentences on what the accuracy rests on."""
+    samples, bound = accuracy.get("samples"), accuracy.get("bound")
+    if accuracy["loss"] is None or not samples:
+        return []
+    if accuracy["metric"] == SCORE:
+        return ["It rests on the data that accuracy.evaluate reads, which also steered the search."]
+    counted = f"{samples:,} {'generated ' * accuracy['generated']}sample{'s' * (samples != 1)}"
+    if not bound:
+        return [f"It rests on {counted}, which gives no bound for other inputs."]
+    most = f"{bound['most']:.2g}" if accuracy["metric"] == "kl" else f"{bound['most']:.1%}"
+    claim = f"at most {most} of inputs like them break the limit"
+    if bound["of"] == "loss":
+        claim = f"the loss on inputs like them is at most {most}"
+    return [
+        f"It rests on {counted}, of which {accuracy['held_out']:,} were held out of the search.",
+        f"With {accuracy['confidence']:.0%} confidence, {claim}.",
+    ]

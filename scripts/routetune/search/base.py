@@ -76,6 +76,13 @@ class Search(ABC):
     def best(self, history: History) -> Route:
         """A measured route that is faster beyond noise, or else the baseline."""
 
+    def builds_on(self, history: History, wary: bool) -> Route | None:
+        """A route that the next rounds take for accurate, and so should be checked in full first.
+
+        If `wary`, a trial's own check has proved too weak, and any that steers counts.
+        """
+        return None
+
     def effects(self, history: History) -> list[Effect]:
         """The estimated effect of each change, the best first, if the search has a model."""
         return []

@@ -38,6 +38,10 @@ class Guided(Search):
         times = {s.route: s.time_ms for s in history if s.time_ms and self.space.contains(s.route)}
         return min(times, key=times.__getitem__, default=self.space.baseline)
 
+    def builds_on(self, history: History, wary: bool) -> Route | None:
+        base = self._base(history)
+        return base if base != self.space.baseline and (wary or not self._climb(history)) else None
+
     def effects(self, history: History) -> list[Effect]:
         whole = self._around(self._base(history))
         stage = self._on_part(whole, history, remaining=0) or whole

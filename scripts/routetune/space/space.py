@@ -7,7 +7,7 @@ from itertools import product
 
 from routetune.errors import ExpressionError, nearest
 from routetune.space.expression import Term, parse_terms
-from routetune.space.knobs import knobs_of, read_database
+from routetune.space.knobs import Knobs, knobs_of, read_database
 from routetune.space.route import Route, spell
 
 # The mixed searches begin as `fast` does; what follows depends on the timings.
@@ -24,6 +24,11 @@ class Space:
     def parse(cls, expression: str, knob_database_json: str) -> "Space":
         """The space of an expression, over the text that `trtexec --helpBuildRoute` prints."""
         return cls(parse_terms(expression, knobs_of(read_database(knob_database_json))))
+
+    def fixing(self, values: Mapping[str, str], knobs: Knobs) -> "Space":
+        """With these values in every route."""
+        fixed = {name: Term(knobs[name], (value,), fixed=True) for name, value in values.items()}
+        return Space([*({term.name: term for term in self.terms} | fixed).values()])
 
     def count(self, search: str) -> int:
         """The number of routes in the first round of a search."""

@@ -6,7 +6,7 @@ from routetune.errors import RouteError
 from routetune.files import token, write_text
 from routetune.jobs.parts import Parts
 from routetune.jobs.run import Run
-from routetune.measure.losses import compare
+from routetune.measure.comparison import compare
 from routetune.measure.tolerance import Tolerance
 
 

@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from routetune.files import read_json, write_json
 from routetune.jobs.engines import wanted
+from routetune.jobs.repair import settle_default
 from routetune.jobs.rounds import Rounds
 from routetune.jobs.run import Run
+from routetune.measure.settings import CHECK
 from routetune.study.finalists import finalists
 from routetune.study.ledger import Entry
 
@@ -20,11 +22,15 @@ _FEWEST_JOBS_PER_SLOT = 8  # in a whole wave, where trials share jobs
 def main(run: Run, wave: str) -> None:
     if wave == "0":
         run.store.remove_damaged_engines()
+        if run.workload.own_check:
+            _remove_outdated_engines(run)
         if run.request["retry"]:
             run.store.forget_failures_and_verdicts()
-    rounds = Rounds(run, first=wave == "0")
     rebuilt = [] if wave == "0" else read_json(run.folder / f"plan-{int(wave) - 1}.json")["rebuilt"]
-    jobs = _wave(run, rounds, rebuilt)
+    if anew := settle_default(run) or wave == "0":
+        rebuilt = []
+    rounds = Rounds(run, anew, rebuilt)
+    jobs = _wave(run, rounds)
     rebuilt += [entry.route.id for entry in jobs if entry.route in rounds.trials]
 
     rounds.save()
@@ -63,9 +69,16 @@ def share_out(route_ids: list[str], per_job: int, slots: int) -> dict[str, list[
     return {route_ids[a]: route_ids[a + 1 : b] for a, b in pairwise([*cuts, len(route_ids)])}
 
 
-def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
+def _remove_outdated_engines(run: Run) -> None:
+    """Their timings stand, but one that leads is built again, and so gets today's check."""
+    for route_id in run.store.engine_ids():
+        manifest = run.store.manifest(route_id)
+        if manifest and not CHECK.items() <= manifest["accuracy"].items():
+            run.store.remove_engine(route_id)
+
+
+def _wave(run: Run, rounds: Rounds) -> list[Entry]:
     pending = rounds.pending()
-    rounds.check_default()
     entries = {entry.route: entry for entry in rounds.ledger.entries}
     baseline = run.space.baseline
     asked = set(run.request["indices"])
@@ -74,17 +87,20 @@ def _wave(run: Run, rounds: Rounds, rebuilt: list[str]) -> list[Entry]:
     if baseline not in rounds.trials or run.store.manifest(baseline.id) is None:
         alone = asked or run.workload.one_process or run.request["studies"] > 1
         others = [] if alone else [entry for entry in pending if entry.route != baseline]
+        others = [entry for entry in others if entry.route not in rounds.trials]
         return [entries[baseline], *others][: run.request["slots"]]
+    if entry := rounds.awaiting_check(baseline):
+        return [entry]
     if asked and asked <= {entry.index for entry in entries.values()}:
         return [entry for entry in pending if entry.index in asked and not run.out_of_time()]
     if pending and not run.out_of_time():
         per_slot = max(_WAVE_PER_SLOT, _FEWEST_JOBS_PER_SLOT * rounds.per_job)
         return pending[: max(per_slot * run.request["slots"], len(rounds.trials) // 2)]
-    # The leader's engine may have been deleted, or given up while other settings ruled it out.
+    # The leader must be confirmed, and its engine may have been given up under other settings.
     ranked = finalists(rounds.trials.values(), rounds.trials[baseline], len(entries))
     for route in (trial.route for trial in ranked):
+        if entry := rounds.awaiting_check(route):
+            return [entry]
         if run.store.manifest(route.id) is not None:
             break
-        if route.id not in rebuilt:
-            return [entries[route]]
     return []

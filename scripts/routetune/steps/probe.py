@@ -4,6 +4,7 @@ from routetune.errors import ConfigError, ExpressionError, MachineError, RouteEr
 from routetune.files import Json, digest, write_json
 from routetune.jobs.expression import settle
 from routetune.jobs.run import Run
+from routetune.measure.settings import POOLED
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import knobs_of, read_database
 from routetune.space.precision import KEEP
@@ -31,9 +32,8 @@ def main(run: Run) -> None:
         run.probed["survey"] = _survey(run, slot)
     for note in setup["notes"]:
         run.say(note)
-    write_json(
-        run.folder / "probe.json", run.probed | {"floors": setup["floors"], "notes": setup["notes"]}
-    )
+    kept = ("floors", "ceilings", "labels", "repairable", "notes")
+    write_json(run.folder / "probe.json", run.probed | {key: setup[key] for key in kept})
 
 
 def _set_up(run: Run, slot: Slot) -> Json:
@@ -92,12 +92,13 @@ def _survey(run: Run, slot: Slot) -> Json:
     settings = run.settings
     if not run.probed["steered"] or settings.search != "auto" or settings.mode != "tuning":
         return {}
-    if (stored := run.store.read("surveys", "precision")) is None:
+    name = "predictions" if run.workload.algorithm in POOLED else "regions"  # what it steers by
+    if (stored := run.store.read("surveys", name)) is None:
         try:
             stored = {"operators": run.work(slot, {"action": "survey"})}
         except RouteError as error:
             run.say(f"precision is tried for the whole model only, since its parts fail: {error}")
             return {}
-        run.store.write("surveys", "precision", stored)
+        run.store.write("surveys", name, stored)
     operators: Json = stored["operators"]
     return operators

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, digest, write_json
+from routetune.jobs.confirming import confirm, is_ready
 from routetune.jobs.run import Run
 from routetune.measure.mix import by_shape
 from routetune.measure.verdict import Finalist, decide
@@ -16,18 +17,26 @@ from routetune.study.trials import Trial
 
 
 def main(run: Run) -> None:
-    judge, entries, store = run.judge(), run.ledger().entries, run.store
-    trials = {t.route: t for entry in entries if (t := judge.trial(entry.route.id))}
-    default = trials.get(run.space.baseline)
-    if default is None:
-        raise MachineError("The default route's result was deleted. Run again to make it anew.")
-    ranked = finalists(trials.values(), default, len(entries))
-    key = digest([[t.route.id for t in (default, *ranked)], *terms_of(run)])
-    verdict = store.read("verdicts", key)
-    if verdict is None or verdict["other_processes"] or not stands(run, verdict):
+    store = run.store
+    while True:  # a winner that fails on the held-out samples gives way to the other finalists
+        judge, entries = run.judge(), run.ledger().entries
+        trials = {t.route.id: t for entry in entries if (t := judge.trial(entry.route.id))}
+        default = trials.get(run.space.baseline.id)
+        if default is None:
+            raise MachineError("The default route's result was deleted. Run again to make it anew.")
+        ranked = finalists(trials.values(), default, len(entries))
+        key = digest([[t.route.id for t in (default, *ranked)], *terms_of(run)])
+        verdict = store.read("verdicts", key)
+        if verdict is None or verdict["other_processes"] or not stands(run, verdict):
+            with device_slot(run.request["devices"]) as slot:
+                verdict = _decide(run, slot, default, ranked)
+            store.write("verdicts", key, verdict)
+        if is_ready(run, judge, winner := trials[verdict["winner"]].route):
+            break
         with device_slot(run.request["devices"]) as slot:
-            verdict = _decide(run, slot, default, ranked)
-        store.write("verdicts", key, verdict)
+            confirm(run, slot, winner)
+        if stands(run, verdict):
+            break
     if verdict["winner"] == default.route.id and not default.eligible:
         raise ConfigError(
             f"No route is both within the limits and faster than the default, and {default.reason}."
@@ -61,7 +70,10 @@ def _usable(run: Run, route_id: str) -> Json | None:
     manifest = run.store.manifest(route_id)
     if manifest is None or not holds(run.store.engine(route_id), manifest):
         return None
-    return None if run.judge().breach(manifest["accuracy"]) else manifest
+    judge = run.judge()
+    trial = judge.trial(route_id)
+    passes = trial and trial.status == "ok" and not judge.breach(trial.route, manifest["accuracy"])
+    return manifest if passes else None
 
 
 def _decide(run: Run, slot: Slot, default: Trial, ranked: Sequence[Trial]) -> Json:

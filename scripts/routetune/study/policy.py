@@ -69,6 +69,10 @@ class Policies:
         parts = [self._part(n, part, choices) for n, part in enumerate(self._layout.parts)]
         return Choice(self._descriptor("route", built, "model"), frozenset(own), {}, parts)
 
+    def is_lossy(self, route: Mapping[str, str]) -> bool:
+        knobs = self._knobs
+        return any(is_precision(k) or (k in knobs and knobs[k].risk != "safe") for k in route)
+
     def forbidden(self, route: Mapping[str, str]) -> str | None:
         """Why a route is ruled out, where that is known without building it."""
         if self._settings.forbid or self._settings.require:

@@ -23,6 +23,7 @@ class Trial:
     loss: float | None = None
     eligible: bool = False  # whether it may win: ok, and within the limits
     drift: float = 0.0  # the log of the time as measured over time_ms
+    refuted: bool = False  # whether it failed on the held-out samples
     record: Json = field(default_factory=dict)  # without the samples
 
     @property
@@ -46,7 +47,11 @@ class Judge:
     ) -> None:
         self._store, self._settings, self._policies = store, settings, policies
         self._tolerance, self._baseline = tolerance, baseline
+        self._confirmed = set(store.names("confirmations"))
         self._default = self._record(baseline.id)
+        self.yardstick: Json | None = None  # the default route's accuracy
+        if self._default:
+            self.yardstick = self._confirmation(baseline) or self._default["accuracy"]
 
     def trial(self, route_id: str) -> Trial | None:
         """None where the route has yet to be tried."""
@@ -58,7 +63,10 @@ class Judge:
             return Trial(route, record["status"], record["reason"], record=record)
         timing = record["timing"]
         time_ms = self._time(timing)
-        breach, over = self.breach(record["accuracy"]), self._ruled_out(route, record)
+        breach, over = self.breach(route, record["accuracy"]), self._ruled_out(route, record)
+        if confirmation := None if breach else self._confirmation(route):
+            record["accuracy"] |= confirmation
+            breach = self.breach(route, confirmation)
         twin = "the same engine as an earlier route; their differences have no effect"
         if timing["route_id"] == self._baseline.id:
             twin = "no effect: the engine equals the default route's"
@@ -73,12 +81,38 @@ class Judge:
             noise=timing.get("noise"),
             loss=self._tolerance.loss(record["accuracy"]),
             eligible=not breach and not over,
+            refuted=bool(confirmation and breach),
             record=record,
         )
 
-    def breach(self, accuracy: Json) -> str | None:
-        default = self._default.get("accuracy", accuracy) if self._default else accuracy
-        return self._tolerance.breach(accuracy, default)
+    def breach(self, route: Route, accuracy: Json) -> str | None:
+        lossy = self._policies.is_lossy(route.as_dict())
+        return self._tolerance.breach(accuracy, self.yardstick or accuracy, lossy)
+
+    def is_confirmed(self, route: Route) -> bool:
+        """Whether the very engine that is stored has been checked on every sample."""
+        stored, manifest = (
+            self._store.read("confirmations", route.id),
+            self._store.manifest(route.id),
+        )
+        return bool(
+            stored
+            and manifest
+            and stored["files"] == manifest["files"]
+            and self._confirmation(route)
+        )
+
+    def _confirmation(self, route: Route) -> Json | None:
+        """One that was given up counts only under a limit that it breaks."""
+        stored = (
+            self._store.read("confirmations", route.id) if route.id in self._confirmed else None
+        )
+        accuracy: Json | None = stored and stored["accuracy"]
+        return (
+            accuracy
+            if accuracy and (accuracy["complete"] or self.breach(route, accuracy))
+            else None
+        )
 
     def _record(self, route_id: str) -> Json | None:
         record = self._store.read("trials", route_id)

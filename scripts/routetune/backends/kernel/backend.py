@@ -63,6 +63,7 @@ class KernelBackend(InProcess):
         outputs = [one for one in self.kernel.arguments if one.output]
         return Setup(
             floors={one.name: floor_for(one.type) for one in outputs},
+            repairable=False,  # the default launch gives the references
             knobs=[knob.entry() for knob in space.knobs],
             constraints=constraints,
             notes=notes,

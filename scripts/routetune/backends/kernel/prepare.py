@@ -59,6 +59,7 @@ def prepare_kernel(settings: Settings, source_file: Path) -> Workload:
         details=details,
         per_job=_PER_JOB,
         one_process=True,
+        own_check=True,
     )
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from routetune.backends.kernel import arrays
 from routetune.errors import ConfigError, MachineError
 from routetune.files import Json
-from routetune.measure.losses import compare
+from routetune.measure.comparison import compare
 from routetune.measure.settings import Accuracy
-from routetune.model.tensors import Array, Tensors
+from routetune.model.tensors import Tensors
 
 
 def keep_references(outputs: Tensors, written: Iterable[str], folder: Path) -> None:
@@ -38,26 +38,13 @@ def is_whole(folder: Path, name: str, size: int) -> bool:
 
 
 def check(outputs: Tensors, folder: Path, accuracy: Accuracy) -> Json:
-    """As `compare`, but the relative loss is at least that of the worst element.
-
-    A wrong size often spoils only an edge, which a distance over millions of values would hide.
-    """
     ours: Tensors = {}
     theirs: Tensors = {}
     for name, array in outputs.items():
         if not is_whole(folder, name, array.nbytes):
             raise MachineError(f"The references in {folder} are missing or damaged. Run again.")
         content = arrays.mapped(folder, name)[: array.nbytes]
-        ours[name], theirs[name] = array.reshape(-1), content.view(array.dtype)
-        if arrays.same(ours[name].view(np.uint8), content):
-            ours[name] = theirs[name] = ours[name][:1]  # measuring would outlast the timing
-    result = compare([(ours, theirs)], accuracy)
-    for name, losses in result["losses"].items():
-        worst = min(losses["lInf"] / _largest(theirs[name]), np.finfo(float).max)
-        losses["relative"] = max(losses["relative"], float(worst))
-    return result
-
-
-def _largest(reference: Array) -> float:
-    sizes = np.abs(reference.astype(np.float64))
-    return float(sizes.max(where=np.isfinite(sizes), initial=0)) or 1.0
+        ours[name], theirs[name] = array, content.view(array.dtype).reshape(array.shape)
+        if arrays.same(array.reshape(-1).view(np.uint8), content):
+            ours[name] = theirs[name] = array.reshape(-1)[:2]  # measuring would outlast the timing
+    return compare([(ours, theirs)], accuracy)

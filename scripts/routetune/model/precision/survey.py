@@ -6,7 +6,7 @@ all of a part's errors together are run through the later parts, to see how much
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import ml_dtypes
@@ -19,6 +19,7 @@ from routetune.files import Json
 from routetune.model.parts.extract import port
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Chain, Cpu
+from routetune.model.precision.harm import RUINED, Harm
 from routetune.model.precision.lowering import Lowering, calibration_share
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors
@@ -27,7 +28,6 @@ from routetune.space.precision import HALVES, KINDS, Layout, Operator
 # The share of an operator's time that a kind is expected to save. Builds have the last word.
 _SAVED = {"float16": 0.5, "bfloat16": 0.5, "int8": 0.7}
 _PASS = 12  # multiplications that take as long as reading and writing one element
-_RUINED = 1e6  # the harm of an error that is not finite
 _ERROR, _EXACT = "/error", "/exact"
 
 
@@ -37,23 +37,29 @@ def survey(
     target: Target,
     cpu: Cpu,
     samples: list[Tensors],
-    ignore: Collection[str] = (),
+    harm: Harm,
 ) -> Json:
-    """By operator's knob and kind, as `space.ladders` takes it. `ignore` lists outputs."""
+    """By operator's knob and kind, as `space.ladders` takes it."""
     chain = Chain(flow, cpu)
     found: Json = {}
+    exact_ends: list[Tensors] = []
     for number, (values, _) in enumerate(chain.walk(samples)):
         if operators := layout.parts[number].operators:
             part = _Part(chain.parts[number], operators, cpu, values)
-            rows, trial = part.measure(target)
+            rows, trial = part.measure(target, harm)
             exact, spoilt = part.outputs({}), part.outputs(trial)
-            ends = [chain.finish(number, values, made) for made in (exact, spoilt)]
-            checked = [{n: a for n, a in end.items() if n not in ignore} for end in ends[0]]
-            near, far = _distance(spoilt, exact), _distance(ends[1], checked)
+            exact_ends = exact_ends or _outputs(flow, chain.finish(number, values, exact))
+            far = harm.at_outputs(chain.finish(number, values, spoilt), exact_ends)
+            near = harm.within(spoilt, exact)
             for row in (row for kinds in rows.values() for row in kinds.values()):
-                row["harm"] *= far / near if 0 < near < _RUINED else 1
+                # Labels that happen to stay say nothing of how much of the error lasts.
+                row["harm"] *= far / near if far and 0 < near < RUINED else 1
             found |= rows
     return found
+
+
+def _outputs(flow: Flow, samples: list[Tensors]) -> list[Tensors]:
+    return [{name: values[name] for name in flow.outputs} for values in samples]
 
 
 class _Part:
@@ -75,7 +81,7 @@ class _Part:
         )
         return [{name: values[name] for name in self._flow.outputs} for values in made]
 
-    def measure(self, target: Target) -> tuple[Json, dict[str, list[Array]]]:
+    def measure(self, target: Target, harm: Harm) -> tuple[Json, dict[str, list[Array]]]:
         """The estimates at the part's own outputs, and a typical error for each operator."""
         exact, rows = self.outputs({}), {one.knob: dict[str, Json]() for one in self._operators}
         typical: dict[str, list[Array]] = {}
@@ -83,8 +89,8 @@ class _Part:
             with suppress(RouteError):  # a kind that cannot be tried is left out of the ladders
                 for one, errors in self._errors(kind, target):
                     typical.setdefault(one.tensor, errors)
-                    harm = _distance(self.outputs({one.tensor: errors}), exact)
-                    rows[one.knob][kind] = {"harm": harm, "saving": self._saving(one, kind)}
+                    done = harm.within(self.outputs({one.tensor: errors}), exact)
+                    rows[one.knob][kind] = {"harm": done, "saving": self._saving(one, kind)}
         return rows, typical
 
     def _errors(self, kind: str, target: Target) -> Iterator[tuple[Operator, list[Array]]]:
@@ -141,21 +147,3 @@ class _Part:
             else:
                 del graph.node[at]
         return Flow(model).in_order()
-
-
-def _distance(samples: Sequence[Tensors], references: Sequence[Tensors]) -> float:
-    """The squared relative error of the worst output, midway between the mean and worst sample."""
-    errors = [
-        max((_squared(sample[name], exact) for name, exact in reference.items()), default=0.0)
-        for sample, reference in zip(samples, references, strict=True)
-    ]
-    return (sum(errors) / len(errors) + max(errors)) / 2
-
-
-def _squared(actual: Array, exact: Array) -> float:
-    if exact.dtype.kind == "U" or actual.shape != exact.shape:
-        return float(not np.array_equal(actual, exact))
-    finite = np.isfinite(theirs := exact.astype(np.float64))
-    with np.errstate(all="ignore"):
-        error = np.sum((actual[finite] - theirs[finite]) ** 2) / (np.sum(theirs[finite] ** 2) or 1)
-    return float(error) if error < _RUINED else _RUINED

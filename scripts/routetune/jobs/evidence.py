@@ -1,0 +1,42 @@
+"""What a winner's accuracy rests on, and what that supports for inputs like the samples."""
+
+from collections.abc import Iterable
+
+from routetune.files import Json, digest
+from routetune.jobs.run import Run
+from routetune.measure.confidence import CONFIDENCE, errors_for, share_bound
+from routetune.measure.settings import POOLED, SCORE
+from routetune.study.trials import Trial
+
+
+def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
+    """The `accuracy` of a study's summary."""
+    tolerance, accuracy = run.tolerance, winner.record.get("accuracy", {"losses": {}})
+    held_out = accuracy.get("held_out", 0) if accuracy.get("complete") else 0
+    # Each lossy engine that saw the held-out samples had its own chance of passing by luck.
+    others = (trial for trial in trials if run.policies.is_lossy(trial.route.as_dict()))
+    seen = (t.record["accuracy"] for t in others if "complete" in t.record.get("accuracy", {}))
+    tries = max(len({digest(one["losses"]) for one in seen}), 1)
+    bound = None
+    if held_out and tolerance.metric != SCORE and accuracy["losses"]:
+        bound = _bound(tolerance.metric, accuracy, tries)
+    return {
+        "metric": tolerance.metric,
+        "loss": tolerance.loss(accuracy),
+        "threshold": tolerance.threshold,
+        "samples": accuracy.get("samples"),
+        "generated": run.workload.own_check and not run.workload.samples,
+        "held_out": held_out,
+        "bound": bound,
+        "confidence": bound and CONFIDENCE,
+    }
+
+
+def _bound(metric: str, accuracy: Json, tries: int) -> Json:
+    means = [by[metric] for by in accuracy["held_out_means"].values() if metric in by]
+    if metric not in POOLED or not means:
+        return {"of": "inputs over the limit", "most": share_bound(0, accuracy["held_out"], tries)}
+    bounds = [mean + errors_for(tries) * error for mean, error, _ in means]
+    if metric == "top1":  # few changes have a standard error that is itself unsure
+        bounds += [share_bound(mean * rows, rows, tries) for mean, _, rows in means]
+    return {"of": "loss", "most": max(bounds)}

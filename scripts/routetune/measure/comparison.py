@@ -1,0 +1,140 @@
+"""Gathers the measurements of many samples into the record that a trial keeps.
+
+Every metric is kept, so that another algorithm or threshold needs no new trial. By output:
+
+    losses   each metric over the whole output: the worst sample's, or for `top1` and `kl` the mean
+    worst    each figure of `outputs.measure` that is not 0, and where it was found
+    spread   over the user's own samples, the mean and the standard deviation of each metric
+    means    for `top1` and `kl`, the mean over all rows, its standard error and the rows
+"""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from routetune.files import Json
+from routetune.measure.losses import METRICS, Array
+from routetune.measure.outputs import Measurement, countable, fault_in, is_discrete, measure
+from routetune.measure.scales import Scale
+from routetune.measure.settings import CHECK, POOLED, Accuracy
+from routetune.measure.tolerance import floor_for
+
+Outputs = Mapping[str, Array]
+_ROUNDING_PER_FLOOR = 0.02
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One sample's references."""
+
+    outputs: Outputs
+    label: str = "sample 0"
+    visible: Outputs = field(default_factory=dict)  # by output, where only some entries count
+    made: bool = False  # from other samples, so that it is no evidence of how often things happen
+    held_out: bool = False
+
+
+class Scales:
+    """Each output's, worked out only if an engine differs there."""
+
+    def __init__(self, references: Callable[[], Iterable[Expected]]) -> None:
+        self._references, self._known = references, dict[str, Scale]()
+
+    def of(self, name: str) -> Scale:
+        if name not in self._known:
+            some = (one for one in self._references() if name in one.outputs)
+            self._known[name] = Scale(countable(s.outputs[name], s.visible.get(name)) for s in some)
+        return self._known[name]
+
+
+class Comparison:
+    def __init__(
+        self, accuracy: Accuracy, scales: Scales, floors: Mapping[str, float] | None = None
+    ) -> None:
+        self._accuracy, self._scales, self._floors = accuracy, scales, floors or {}
+        self._seen: dict[str, list[tuple[Expected, Measurement]]] = defaultdict(list)
+        self._discrete: set[str] = set()
+        self._samples = self._held_out = 0
+        self.fault: str | None = None
+
+    def add(self, outputs: Outputs, expected: Expected) -> None:
+        self._samples += not expected.made
+        self._held_out += expected.held_out and not expected.made
+        brief = Expected({}, expected.label, {}, expected.made, expected.held_out)
+        for name, reference in expected.outputs.items():
+            if name in self._accuracy.ignore or self.fault:
+                continue
+            actual, visible = outputs.get(name), expected.visible.get(name)
+            if actual is None or (fault := fault_in(actual, reference, visible)):
+                why = "is missing" if actual is None else fault
+                self.fault = f"output '{name}' {why} on {expected.label}"
+                return
+            floor = self._floors.get(name, floor_for(actual.dtype.name))
+            floor = max(floor, floor_for(reference.dtype.name))
+            scale, rounding = partial(self._scales.of, name), _ROUNDING_PER_FLOOR * floor
+            found = measure(actual, reference, visible, self._accuracy, scale, rounding)
+            self._seen[name].append((brief, found))
+            if is_discrete(actual.dtype.name):
+                self._discrete.add(name)
+
+    def record(self) -> Json:
+        record: Json = {key: {} for key in ("losses", "worst", "spread", "means", "held_out_means")}
+        for name, seen in self._seen.items():
+            own = [found for expected, found in seen if not expected.made]
+            held = [found for expected, found in seen if expected.held_out and not expected.made]
+            means = _means(own, name in self._discrete)
+            record["losses"][name] = {m: max(f.losses[m] for _, f in seen) for m in METRICS}
+            record["losses"][name] |= {metric: mean[0] for metric, mean in means.items()}
+            record["worst"][name], record["spread"][name] = _worst(seen), _spread(own)
+            record["means"][name] = means
+            record["held_out_means"][name] = _means(held, name in self._discrete)
+        counts = {"samples": self._samples, "held_out": self._held_out}
+        return record | counts | {"discrete": sorted(self._discrete), "fault": self.fault, **CHECK}
+
+
+def compare(
+    pairs: Iterable[tuple[Outputs, Outputs]],
+    accuracy: Accuracy,
+    floors: Mapping[str, float] | None = None,
+) -> Json:
+    """The record of (outputs, references) pairs that are all at hand."""
+    listed = [(ours, Expected(theirs, f"sample {at}")) for at, (ours, theirs) in enumerate(pairs)]
+    comparison = Comparison(accuracy, Scales(lambda: (one for _, one in listed)), floors)
+    for outputs, expected in listed:
+        comparison.add(outputs, expected)
+    return comparison.record()
+
+
+def _worst(seen: Sequence[tuple[Expected, Measurement]]) -> Json:
+    worst: Json = {}
+    for expected, found in seen:
+        for figure, (size, where) in found.worst.items():
+            if size > worst.get(figure, [0])[0]:
+                worst[figure] = [size, f"{where} on {expected.label}"]
+    return worst
+
+
+def _spread(own: Sequence[Measurement]) -> Json:
+    """A sample counts with its worst row, since a limit holds for each."""
+    spread = {}
+    for metric in METRICS if len(own) > 1 else ():
+        each = [max(one.losses[metric], one.worst.get(metric, (0.0,))[0]) for one in own]
+        if any(each):
+            spread[metric] = [statistics.fmean(each), statistics.stdev(each)]
+    return spread
+
+
+def _means(own: Sequence[Measurement], discrete: bool) -> Json:
+    """The rows of one sample go wrong together, so the error is a ratio estimator's."""
+    rows, means = np.array([one.rows for one in own]), {}
+    for metric in (POOLED[:1] if discrete else POOLED) if rows.any() else ():
+        sums = np.array([one.sums.get(metric, 0.0) for one in own])
+        mean = sums.sum() / rows.sum()
+        variance = np.sum((sums - mean * rows) ** 2) * len(own) / max(len(own) - 1, 1)
+        means[metric] = [float(mean), math.sqrt(variance) / int(rows.sum()), int(rows.sum())]
+    return means

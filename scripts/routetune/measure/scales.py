@@ -1,0 +1,85 @@
+"""How large an output's values usually are, which is what an error in one is set against."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from routetune.measure.losses import Array
+
+_LEAST_MASK = 32  # a masked logit must be at least this far down to have no probability
+_MASK_GAP = 2  # octaves with no value in them, between masked entries and the others
+
+
+def masked(reference: Array) -> Array | None:
+    """The entries, such as logits at -1e9, that stand so far out that they would hide the rest."""
+    sizes = np.abs(reference)
+    if sizes.max(initial=0) < _LEAST_MASK:
+        return None
+    octaves = np.frexp(sizes[sizes > 0])[1]
+    lowest = int(octaves.min())
+    taken = np.flatnonzero(np.bincount(octaves - lowest)) + lowest
+    floors = np.ldexp(0.5, taken[1:][np.diff(taken) > _MASK_GAP])
+    floors = floors[floors >= _LEAST_MASK]
+    return sizes >= floors[0] if floors.size else None
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each of some slices of a tensor."""
+
+    count: Array
+    nonzero: Array
+    total: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array, counted: Array, axis: int) -> "Moments":
+        """For each place along an axis. The values are 0 where they are not counted."""
+        others = tuple(other for other in range(values.ndim) if other != axis)
+        return cls(*(part.sum(axis=others) for part in (counted, values != 0, values, values**2)))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(*(mine + getattr(other, name) for name, mine in vars(self).items()))
+
+    @property
+    def size(self) -> Array:
+        return np.asarray(np.sqrt(self.squares / np.maximum(self.nonzero, 1)))
+
+    def sizes(self, usual: float, rounding: float, odds: float, deviations: float) -> Array:
+        """A slice has a scale of its own if it is too small to be so by one chance in `odds`.
+
+        Otherwise the odd value near zero would have to be right to many more digits than the rest.
+        Likewise, where values share an offset, only so many standard deviations of them count.
+        """
+        size = self.size
+        small = size * odds ** (1 / self.nonzero) < usual
+        size = np.where(small, size, np.maximum(size, usual))
+        spread = np.sqrt((self.squares - self.total**2 / self.count) / (self.count - 1))
+        offset = (spread > rounding) & (deviations * spread * odds ** (1 / (self.count - 1)) < size)
+        return np.asarray(np.where(offset, deviations * spread, size))
+
+
+class Scale:
+    """One output's size and its channels' moments, over some samples' references."""
+
+    def __init__(self, references: Iterable[tuple[Array, Array]]) -> None:
+        """Each reference comes with which of its entries count, and is 0 at the others."""
+        self._channels: dict[tuple[int, int], Moments] = {}
+        squares = nonzero = 0.0
+        for values, counted in references:
+            squares, nonzero = squares + np.sum(values**2), nonzero + np.count_nonzero(values)
+            for axis in channel_axes(values.ndim):
+                key, found = (axis, values.shape[axis]), Moments.of(values, counted, axis)
+                self._channels[key] = (
+                    self._channels[key] + found if key in self._channels else found
+                )
+        self.usual = float(np.sqrt(squares / nonzero)) if squares else 1.0
+
+    def channels(self, axis: int, length: int) -> Moments | None:
+        return self._channels.get((axis, length))
+
+
+def channel_axes(rank: int) -> list[int]:
+    """Channels come last, or right after the batch."""
+    return [1, rank - 1] if rank > 2 else [rank - 1]

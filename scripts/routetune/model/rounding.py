@@ -1,0 +1,67 @@
+"""How far rounding alone may take a model's outputs from their references."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from routetune.errors import ConfigError, RouteError
+from routetune.files import Json, read_json_if_whole, write_json
+from routetune.measure.settings import POOLED, SCORE, Accuracy
+from routetune.measure.tolerance import FARTHEST, Tolerance, ceiling_for, distance, floor_for
+from routetune.model.case import Case
+from routetune.model.checking import Checker
+from routetune.model.unoptimized import Unoptimized
+
+# In these, the last bit of a sum can move a value by a whole step of 8 bits.
+_QUANTIZERS = {"QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QAttention"}
+_FARTHEST_GIVEN = 0.02  # the user's references may come from a GPU, in 16 bits
+
+
+def floors_of(case: Case, computes_in: str) -> dict[str, float]:
+    inner = max(map(floor_for, [computes_in, *case.weight_types]))
+    return {
+        name: max(floor_for(dtype), inner) if floor_for(dtype) else 0.0
+        for name, dtype in case.outputs.items()
+    }
+
+
+def ceilings_of(case: Case, computes_in: str) -> dict[str, float]:
+    """For integers it is the share that may differ, since rounding decides a near tie."""
+    if _QUANTIZERS.intersection(case.operators):
+        return dict.fromkeys(case.outputs, FARTHEST)
+    types = [computes_in, *case.weight_types]
+    return {n: ceiling_for(max(map(floor_for, [t, *types]))) for n, t in case.outputs.items()}
+
+
+def with_given(
+    ceilings: Mapping[str, float],
+    accuracy: Accuracy,
+    floors: Mapping[str, float],
+    checker: Checker,
+    cpu: Unoptimized,
+    kept: Path,
+) -> dict[str, float]:
+    """The ceilings beside the user's references. Refuses a model that does not give those."""
+    widest = {name: max(ceiling, _FARTHEST_GIVEN) for name, ceiling in ceilings.items()}
+    if accuracy.reference != "auto" or (own := _own_record(checker, cpu, kept)) is None:
+        return widest
+    if accuracy.threshold is None or accuracy.metric in (*POOLED, SCORE):
+        tolerance = Tolerance(accuracy.metric, None, widest, widest)
+    else:
+        tolerance = Tolerance(accuracy.metric, accuracy.threshold, floors, widest)
+    if breach := tolerance.breach(own, own):
+        raise ConfigError(
+            f"The model itself does not give the outputs in `references`: {breach}. See that they "
+            "are this model's, and in the order of `inputs`."
+        )
+    return {name: max(ceiling, 2 * distance(own, name)) for name, ceiling in ceilings.items()}
+
+
+def _own_record(checker: Checker, cpu: Unoptimized, kept: Path) -> Json | None:
+    """None where ONNX Runtime cannot run the model."""
+    if (record := read_json_if_whole(kept / "model.json")) is None:
+        try:
+            record = checker.against_given(cpu.open())
+        except RouteError:
+            return None
+        write_json(kept / "model.json", record)
+    return record
