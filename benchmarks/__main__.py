@@ -7,6 +7,7 @@ BENCHMARKS = (
     "search_quality",
     "workflow_models",
     "precision",
+    "fresh_inputs",
     "parts",
     "report",
     "scaling",

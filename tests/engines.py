@@ -34,6 +34,6 @@ class Engines:
     def breaches(self, *routes):
         """Why the default route and then each of these is inaccurate, or None where it is not."""
         limit = self.settings.accuracy
-        tolerance = Tolerance(limit.algorithm, limit.threshold, self.setup.floors)
+        tolerance = Tolerance(limit.metric, limit.threshold, self.setup.floors, self.setup.ceilings)
         results = [self.accuracy(route) for route in (None, *routes)]
         return [tolerance.breach(result, results[0]) for result in results]

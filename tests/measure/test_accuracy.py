@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from routetune.measure.losses import compare
+from routetune.measure.comparison import compare
 from routetune.measure.settings import Accuracy
 from routetune.measure.tolerance import Tolerance, floor_for
 
@@ -40,8 +40,9 @@ def test_zeros_empties_and_matching_infinities_pass():
     [
         (0, 0.5e-4, True),
         (0, 2e-4, False),
-        (1e-3, 1.9e-3, True),
-        (1e-3, 2.1e-3, False),
+        (4e-4, 7.9e-4, True),
+        (4e-4, 8.1e-4, False),
+        (0.23, 0.23, False),
         (0.9, 0.9, False),  # a default that is wrong excuses nothing, not even itself
     ],
 )

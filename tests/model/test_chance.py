@@ -87,7 +87,7 @@ def test_a_seed_gives_every_route_the_references_noise(noisy, reference, externa
     assert "RandomNormalLike is seeded" in engines.notes
     default, plain, rough = engines.breaches(LEVEL, {"-int8": "on"})
     assert (default, plain) == (None, None)
-    assert "relative loss" in rough
+    assert "relative error" in rough
     assert not engines.accuracy()["reproducible"]
     assert engines.settings.model in engines.workload.files
 

@@ -11,8 +11,10 @@ from onnx.reference import ReferenceEvaluator
 
 from routetune.backends.onnxruntime.backend import OnnxRuntime
 from routetune.backends.tensorrt.backend import TensorRT
+from routetune.measure.settings import Accuracy
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
+from routetune.model.precision.harm import Harm
 from routetune.model.precision.layout import layout_of
 from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
 from routetune.model.precision.survey import survey
@@ -138,7 +140,9 @@ def with_an_outlier():
 def test_the_survey_predicts_the_ladder_that_it_makes(tmp_path, target, count):
     model, samples = with_an_outlier()
     layout = layout_of(model, target)
-    found = survey(Flow(model), layout, target, Cpu(tmp_path), samples)
+    found = survey(
+        Flow(model), layout, target, Cpu(tmp_path), samples, Harm(Accuracy(), samples, {})
+    )
     assert max(found, key=lambda knob: found[knob]["int8"]["harm"]) == "-precision:2.0"
     made = ladders(layout, found, {knob.name for knob in layout.knobs()}, lambda *_: True)
     assert len(made) == count

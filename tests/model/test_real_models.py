@@ -13,7 +13,7 @@ from onnxruntime import quantization
 
 from routetune.backends.tensorrt.backend import TensorRT
 from routetune.errors import ConfigError
-from routetune.measure.losses import compare
+from routetune.measure.comparison import compare
 from routetune.measure.settings import Accuracy
 from routetune.model import tensors
 from routetune.model.parts.folder import merge, split

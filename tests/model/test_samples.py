@@ -83,7 +83,7 @@ def test_test_data_goes_by_name_or_else_by_number():
     write_test_data("t/test_data_set_1", input_0=(IDS, ""), input_1=(MASK, "old"), **answer)
     whole = case(inputs="t", references="t")
     assert whole.digest == clean
-    assert {"t", "t/test_data_set_1/input_1.pb"} < set(whole.sources)
+    assert {"t/test_data_set_1/input_1.pb"} < set(whole.sources)
     assert case(inputs="t", references=["t/test_data_set_0/", "y.pb"]).digest == clean
 
 
@@ -139,7 +139,7 @@ def test_an_unquoted_on_is_not_taken_for_the_text_true():
         ({"inputs": "in.npz", "references": {"y": None}}, "a value is empty"),
         ({"shapes": {"ids": "0x999999999999"}}, "too large"),
         ({"shapes": {"ids": [1] * 65}}, "not a shape"),
-        ({"inputs": "."}, "not ONNX test data"),
+        ({"inputs": ".."}, "holds no samples"),
         ({"inputs": "in.npz", "references": ["out.npz"] * 2}, "but inputs has 1"),
     ],
 )

@@ -80,5 +80,7 @@ def test_another_file_is_no_policy(document):
 
 def test_lower_precision_must_leave_room_for_other_inputs():
     accuracy = {"fault": None, "losses": {"y": {"cos": 0.9}}, "spread": {"y": {"cos": [0.7, 0.1]}}}
-    assert "may reach 1.1" in Tolerance("cos", 1, margin=4).breach(accuracy, accuracy)
-    assert Tolerance("cos", 1, margin=0).breach(accuracy, accuracy) is None
+    assert "may reach 1.1" in Tolerance("cos", 1, margin=4).breach(accuracy, accuracy, lossy=True)
+    assert Tolerance("cos", 1, margin=0).breach(accuracy, accuracy, lossy=True) is None
+    assert Tolerance("cos", 1, samples=8).breach(accuracy, accuracy, lossy=True)
+    assert Tolerance("cos", 1, samples=300).breach(accuracy, accuracy, lossy=True) is None

@@ -176,7 +176,8 @@ class Tolerance:
 
 
 def _of_regions(worst: Json, limit: float) -> Iterator[str]:
-    for region, times in _REGIONS.items():
-        size, where = worst.get(region, (0, ""))
+    """The one that is farthest over comes first, since it shows best where the fault is."""
+    regions = [(*worst[region], times) for region, times in _REGIONS.items() if region in worst]
+    for size, where, times in sorted(regions, key=lambda found: -found[0] / found[2]):
         if size > times * limit:
             yield f"has a relative error of {size:.3g} in {where}, over {times * limit:.3g}"

@@ -99,5 +99,6 @@ def support(accuracy: Json) -> list[str]:
         claim = f"the loss on inputs like them is at most {most}"
     return [
         f"It rests on {counted}, of which {accuracy['held_out']:,} were held out of the search.",
-        f"With {accuracy['confidence']:.0%} confidence, {claim}.",
+        f"With {accuracy['confidence']:.0%} confidence, {claim}."
+        + " Some hundreds of samples would narrow that." * (accuracy["held_out"] < 100),
     ]
