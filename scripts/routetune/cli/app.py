@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from routetune.cli.options import CONFIG_FILE, Backend, KnobFile, Shapes, config_of, takes_config
+from routetune.cli.samples import spread
 from routetune.errors import RoutetuneError
 from routetune.files import Json
 
@@ -152,6 +153,7 @@ def main() -> None:
     words = sys.argv[1:]
     cut = words.index("--") if "--" in words and words[0] in _RUN_SNAKEMAKE else len(words)
     try:
-        app(words[:cut], prog_name="routetune", obj=words[cut + 1 :])
+        ours = words[:cut] if words[:1] == ["trtexec"] else spread(words[:cut])
+        app(ours, prog_name="routetune", obj=words[cut + 1 :])
     except (RoutetuneError, OSError) as error:
         sys.exit(f"routetune: {error}")

@@ -27,11 +27,15 @@ model: $model
 shapes:
 $shapes
 
-# Real samples, a file each. Without them, inputs are generated. To write one:
-#   numpy.savez("sample.npz", **{$arrays})
-# inputs: [sample.npz]
+# Real samples, a file each. Some hundreds are best, since the accuracy that is claimed rests on
+# them. Without them, inputs are generated. To write one:
+#   numpy.savez("samples/0.npz", **{$arrays})
+# An entry is a file, a folder of them, or a glob such as "samples/*.npz".
+# inputs: [samples]
 
-# With real samples and a threshold, lower precision is tried too.
+# With real samples and a threshold, lower precision is tried too. The threshold is the largest
+# loss, where 0 means equal. For a classifier or a language model, top1 (the share of rows whose
+# top class changes) and kl (the divergence of their distributions) say more than cos.
 # accuracy: {algorithm: cos, threshold: 0.01}
 
 # auto is tensorrt where an NVIDIA GPU is visible, and onnxruntime elsewhere.

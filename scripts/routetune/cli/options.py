@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from routetune.cli.samples import CONFIG_SUFFIXES, check_places
 from routetune.cli.shapes import shapes_of
 from routetune.errors import ConfigError
 from routetune.files import Json, read_user_text
 from routetune.schemas import schema
 
 CONFIG_FILE = Path("routetune.yaml")
-_CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def _one_of(*place: str) -> str:
@@ -61,10 +61,16 @@ def config_of(
         _option("NAME:SHAPE,...", "The greatest shapes to serve.", "--max-shapes", "--maxShapes"),
     ] = None,
     inputs: Annotated[
-        list[str] | None, _option("PATH", "A real sample. Repeatable. [default: generated]")
+        list[str] | None,
+        _option(
+            "PATH...",
+            "Real samples: files, folders of them, or globs. Some hundreds are best. "
+            "[default: generated]",
+        ),
     ] = None,
     references: Annotated[
-        list[str] | None, _option("PATH", "The expected outputs, one for each --inputs.")
+        list[str] | None,
+        _option("PATH...", "The expected outputs, one for each sample, given in the same ways."),
     ] = None,
     routes: Annotated[
         str | None, _option("TEXT", "Such as '-a=[on|off] -b=2'. [default: every safe knob]")
@@ -80,6 +86,12 @@ def config_of(
     metric: Annotated[
         str | None, _option("NAME", f"Of --threshold. {_one_of('accuracy', 'algorithm')}")
     ] = None,
+    evaluate: Annotated[
+        str | None,
+        _option(
+            "FILE.py:FUNCTION", "Your own score of an engine. --threshold is its largest drop."
+        ),
+    ] = None,
     backend: Backend = None,
     name: Annotated[
         str | None, _option("NAME", "The study's folder in results/.", "--name")
@@ -87,7 +99,8 @@ def config_of(
     seed: Annotated[int | None, _option("N", "Seeds the search.")] = None,
     configfile: Annotated[str | None, _option("FILE", "A config, whatever its suffix.")] = None,
 ) -> Json:
-    files = [word for word in models or [] if word.lower().endswith(_CONFIG_SUFFIXES)]
+    check_places(models or [], [*(inputs or []), *(references or [])])
+    files = [word for word in models or [] if word.lower().endswith(CONFIG_SUFFIXES)]
     models = [word for word in models or [] if word not in files]
     config = _from_file([*files, *filter(None, [configfile])], needed=not models)
     if routes is not None or route_file is not None:
@@ -102,7 +115,7 @@ def config_of(
         "knob_file": knob_file,
         "search": search,
         "budget": {"builds": builds, "seconds": seconds},
-        "accuracy": {"threshold": threshold, "algorithm": metric},
+        "accuracy": {"threshold": threshold, "algorithm": metric, "evaluate": evaluate},
         "backend": backend,
         "name": name,
         "seed": seed,
@@ -146,9 +159,12 @@ def _from_file(files: list[str], needed: bool) -> Json:
     from snakemake.common.configfile import load_configfile
     from snakemake_interface_common.exceptions import WorkflowError
 
+    from routetune.duplicates import check_keys
+
     path = Path(files[0]) if files else CONFIG_FILE
+    check_keys(text := read_user_text(path), path)
     try:
-        return dict(load_configfile(io.StringIO(read_user_text(path))))
+        return dict(load_configfile(io.StringIO(text)))
     except WorkflowError as error:
         # Snakemake's message leaves out the line, which the parser's has.
         raise ConfigError(f"{path} is not a valid config: {error.__context__ or error}") from error

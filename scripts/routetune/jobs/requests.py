@@ -1,22 +1,26 @@
 """Turns the config and Snakemake's own options into one request for each study."""
 
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
 from routetune import axes
 from routetune.backends import KINDS, choose, with_defaults
 from routetune.config import Settings
+from routetune.duplicates import check_keys
 from routetune.errors import ConfigError, nearest
-from routetune.files import Json, digest
+from routetune.files import Json, digest, read_user_text
 from routetune.gpus import installed_gpus, visible_gpus
 from routetune.jobs.devices import MOST_POOLS, Pool, cores_of_a_trial, local_cpu, local_gpus
 
 _CLUSTER_THREADS = 4
+_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 class Requests:
@@ -31,6 +35,7 @@ class Requests:
         self._gpus = len(self._visible) if installed else 0
 
     def of(self, config: Json) -> list[Json]:
+        _check_duplicates(self._workflow)
         placed = [pair for study in axes.studies(config) for pair in self._placed(study)]
         axes.check_count(len(placed))
         names = [study["name"] for study, _ in placed]
@@ -41,6 +46,8 @@ class Requests:
         if len(sharing) > MOST_POOLS:
             raise ConfigError(f"One run takes at most {MOST_POOLS} models of device.")
         indices, versions = _indices(self._workflow.dag_settings.targets, names), _versions()
+        if self._cluster:  # where no device is asked whether it still finds the same libraries
+            versions |= {name: os.environ.get(name, "") for name in _LOADER}
         requests = []
         for study, pool in placed:
             needs_gpu = KINDS[study["backend"]].needs_gpu
@@ -104,6 +111,14 @@ class Requests:
             return _CLUSTER_THREADS if needs_gpu else int(study["threads"])
         # A trial on the CPU takes every core of the run, so that no other job disturbs its timing.
         return 1 if needs_gpu else self._workflow._cores or 1
+
+
+def _check_duplicates(workflow: Any) -> None:
+    """Snakemake has parsed the config by now, so only its text can still show them."""
+    for path in filter(Path.is_file, map(Path, workflow.configfiles)):  # a pipe is read only once
+        check_keys(read_user_text(path), path)
+    for name, _, value in (w.partition("=") for w in workflow.config_settings.config_args or ()):
+        check_keys(value, f"--config {name}")
 
 
 def _indices(targets: Iterable[str], studies: list[str]) -> dict[str, list[int]]:
