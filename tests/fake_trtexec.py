@@ -3,9 +3,13 @@
 The script is the file that FAKE_TRTEXEC names. Every call is appended to calls.jsonl beside it.
     knobs      {name: [default, other values...]}
     factors    {"-a=on": 0.8}: each multiplies the default route's 10 ms
-    losses     {"-a=on": 0.5}
+    help       {"-a": "Use fast math."}
+    losses     {"-a=on": 0.5}, of each output that --loadRefOutputs names
+    skipped    ["ids"]: outputs of a type that trtexec does not compare
+    unreported ["-a=on"]: routes that come back with no losses
     faults     {"-a=on": "segv"}; the key "" is for every build
     noise, build_s, version, gpu, broken (every call fails, printing this)
+    unknown    flags that it does not take, beside those that TensorRT 11 has dropped
     stop_after the rows after which its own tuner, fake_tuner.py, stops
 """
 
@@ -21,6 +25,13 @@ from pathlib import Path
 SCRIPT = Path(os.environ["FAKE_TRTEXEC"])
 script = json.loads(SCRIPT.read_text())
 flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
+REFERENCED = [
+    item.rpartition(":")[0].strip("'")
+    for word in sys.argv[1:]
+    if word.startswith("--loadRefOutputs=")
+    for item in word.partition("=")[2].split(",")
+]
+DROPPED = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best")  # by TensorRT 11
 
 
 def note(event, **facts):
@@ -31,15 +42,28 @@ def note(event, **facts):
         calls.write(json.dumps(row) + "\n")
 
 
+def refuse(error):
+    print("\n".join(f"  --flag{number}    A line of the help" for number in range(7)), flush=True)
+    sys.exit(f"[E] {error}")
+
+
+def check_flags():
+    for flag in flags.keys() & {*DROPPED, *script.get("unknown", [])}:
+        refuse(f"Unknown option: {flag} {flags[flag]}")
+    if REFERENCED and "--loadInputs" not in flags:
+        refuse("--loadRefOutputs requires --loadInputs to be specified.")
+    limited = float(flags.get("--accuracyThreshold", 0)) > 0
+    if REFERENCED and not limited and "--helpBuildRoute" not in flags:
+        refuse("--accuracyThreshold (with a positive value) is required with --loadRefOutputs.")
+
+
 def print_knobs():
-    print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{script.get('version', 110300)}] [b99]")
-    print(f"[I] Selected Device: {script.get('gpu', 'Imaginary GPU')}")
     options = [
         {
             "option": name,
             "allowed_values": f"{name}=[{'|'.join(values)}]",
             "default_value": values[0],
-            "help": "",
+            "help": script.get("help", {}).get(name, ""),
         }
         for name, values in script["knobs"].items()
     ]
@@ -76,6 +100,8 @@ def build(route):
 
 
 def load(path):
+    if not Path(path).exists():
+        sys.exit(f"[E] Error opening engine file: {path}")
     route = json.loads(Path(path).read_text())["route"]
     note("load", route=route)
     if set(route.split()) & set(script.get("crashes_on_load", [])):
@@ -83,24 +109,36 @@ def load(path):
     return route
 
 
+def losses_of(route):
+    if set(route) & set(script.get("unreported", [])):
+        return {}
+    skipped = set(REFERENCED) & set(script.get("skipped", []))
+    for _ in skipped:
+        print("[W] Unsupported data type for accuracy validation: 8")
+    loss = sum(script.get("losses", {}).get(change, 0) for change in route)
+    return {name: loss for name in REFERENCED if name not in skipped}
+
+
 def main():
     if "broken" in script:
         sys.exit(script["broken"])
+    print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{script.get('version', 110300)}] [b99]")
+    check_flags()
     if "--helpBuildRoute" in flags:
         return print_knobs()
     if {"--tuneBuildRoutes", "--continue"} & set(flags):
         from fake_tuner import tune
 
         return tune(sys.argv, script["knobs"], script.get("stop_after"))
+    print(f"[I] Selected Device: {script.get('gpu', 'Imaginary GPU')}", flush=True)
     loading = "--loadEngine" in flags
     route = (load(flags["--loadEngine"]) if loading else build(flags["--setBuildRoute"])).split()
     ms = 10 * random.lognormvariate(0, script.get("noise", 0))
     for change in route:
         ms *= script.get("factors", {}).get(change, 1)
-    loss = sum(script.get("losses", {}).get(change, 0) for change in route)
-    checked = "--accuracyThreshold" in flags
-    failed = checked and loss > float(flags["--accuracyThreshold"])
-    losses = {"y": None if loss != loss else loss} if checked else {}
+    losses = losses_of(route)
+    failed = any(loss >= float(flags["--accuracyThreshold"]) for loss in losses.values())
+    losses = {name: None if loss != loss else loss for name, loss in losses.items()}
     result = {"gpu_time_ms": ms, "accuracy_failed": failed, "accuracy_loss": losses}
     Path(flags["--tuningResultFile"]).write_text(json.dumps(result))
     sys.exit(int(failed))

@@ -11,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SWITCHES = {f"-{name}": ["off", "on"] for name in "abcd"}
+# Without these, trtexec checks nothing, whatever its --accuracyThreshold.
+REFERENCES = ("--loadInputs=x:x.bin", "--loadRefOutputs=y:y.bin")
 
 
 class Project:
@@ -36,8 +38,12 @@ class Project:
         tool.write_text(f"#!/bin/sh\n{rows}")
         tool.chmod(0o755)
 
+    def write_trtexec_files(self):
+        for name in ("model.onnx", "x.bin", "y.bin"):
+            (self.folder / name).write_text("the stand-in never reads this")
+
     def use_trtexec(self, *flags, **script):
-        (self.folder / "model.onnx").write_text("the stand-in never reads this")
+        self.write_trtexec_files()
         command = [sys.executable, "-S", str(ROOT / "tests/fake_trtexec.py"), "--onnx=model.onnx"]
         self.config |= {"backend": "trtexec", "trtexec": [*command, *flags], "search": "fast"}
         self.script |= script

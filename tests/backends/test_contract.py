@@ -10,6 +10,7 @@ from routetune.space.knobs import default_expression, knobs_of, read_database
 from routetune.space.space import Space
 from tests import kernels, models
 from tests.doubles.swap import SITE, TOOLS
+from tests.project import REFERENCES
 
 PREPARE = """
 import dataclasses, json, pathlib, sys
@@ -26,7 +27,7 @@ class Driver:
     def __init__(self, project, backend):
         self.project = project
         if backend == "trtexec":
-            project.use_trtexec("--accuracyThreshold=0.1")
+            project.use_trtexec(*REFERENCES, "--accuracyThreshold=0.1")
             (project.folder / "script.json").write_text(json.dumps(project.script))
         elif backend in ("cuda", "opencl"):
             project.env |= {"PYTHONPATH": str(SITE), "PATH": f"{project.env['PATH']}:{TOOLS}"}

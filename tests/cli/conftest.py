@@ -14,7 +14,7 @@ class Shell(Project):
 
     def __init__(self, folder):
         super().__init__(folder)
-        (self.folder / "model.onnx").write_text("the stand-in never reads this")
+        self.write_trtexec_files()
         fake = shlex.join([sys.executable, "-S", str(ROOT / "tests/fake_trtexec.py")])
         (program := self.folder / "bin/trtexec").write_text(f'#!/bin/sh\nexec {fake} "$@"\n')
         program.chmod(0o755)

@@ -12,9 +12,10 @@ from routetune.cli.preview import probed
 from routetune.cli.sweep import Sweep
 from routetune.config import checked
 from routetune.errors import ConfigError
+from tests.project import REFERENCES
 
 ROUTES = "'--tuneBuildRoutes=-a=[off|on] -b=[off|on] -c=[off|on] -d=[off|on]'"
-CHECKED = "--accuracyThreshold=0.1"
+CHECKED = " ".join([*REFERENCES, "--accuracyThreshold=0.1"])
 
 
 def route_of(path):
@@ -107,7 +108,11 @@ def test_a_command_that_does_not_tune_goes_to_trtexec(shell):
         (f"{ROUTES} --saveAllEngines", "--saveEngine"),
         (f"{ROUTES} --saveEngine=no/e.plan", "folder is missing"),
         (f"{ROUTES} --saveEngine=bin", "not a regular file"),
-        (f"{ROUTES} --onnx=model.onnx --saveEngine=./model.onnx", "another flag names too"),
+        (f"{ROUTES} --onnx=model.onnx --saveEngine=./model.onnx", "a file that the study reads"),
+        (f"{ROUTES} --saveEngine=best_config.json", "would both write"),
+        (f"{ROUTES} --saveEngine=e --exportTimes=e", "would both write"),
+        (f"{ROUTES} --accuracyAlgorithm=cos --accuracyThreshold=0.99", "write 0.01"),
+        (f"{ROUTES} --accuracyThreshold=nan", "takes a number"),
         (f"{ROUTES} --onnx=other.onnx", "not a file"),
         (f"{ROUTES} --device=2", "not among the 2 visible"),
         (f"./nothing {ROUTES}", "not a program"),

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from tests.project import REFERENCES
+
 TWO = "-a=[on|off] -b=[on|off]"
 HELPFUL = {"-a=on": 0.8, "-b=on": 0.9}
 
@@ -63,7 +65,8 @@ def test_the_same_bytes_under_another_name_or_date_are_the_same_study(project):
 
 def test_a_changed_threshold_judges_the_stored_losses_again(project):
     losses = {"-a=on": 0.2, "-b=on": 0.02}
-    project.use_trtexec("--accuracyThreshold=0.1", factors=HELPFUL, losses=losses).run(routes=TWO)
+    project.use_trtexec(*REFERENCES, "--accuracyThreshold=0.1", factors=HELPFUL, losses=losses)
+    project.run(routes=TWO)
     assert project.study["changes"] == {"-b": "on"}
     project.new_builds()
     for threshold, changes in (("0.3", {"-a": "on"}), ("0.01", {})):
@@ -75,7 +78,7 @@ def test_a_changed_threshold_judges_the_stored_losses_again(project):
 
 def test_trials_that_were_never_checked_do_not_pass_a_new_threshold(project):
     project.use_trtexec(factors=HELPFUL, losses={"-a=on": 0.9}).run(routes="-a=[on|off]")
-    project.config["trtexec"].append("--accuracyThreshold=0.1")
+    project.config["trtexec"] += [*REFERENCES, "--accuracyThreshold=0.1"]
     project.run()
     assert project.statuses["-a=on"] == "inaccurate"
 

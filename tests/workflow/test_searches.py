@@ -4,13 +4,19 @@ from itertools import pairwise
 
 import pytest
 
+from tests.project import REFERENCES
+
 
 def test_mixed_combines_the_positive_knobs_and_no_others(project):
     knobs = {"-a": ["off", "on"], "-b": ["0", "1", "2"], "-bad": ["off", "on"]}
     knobs |= {"-inert": ["off", "on"], "-wrong": ["off", "on"]}
     factors = {"-a=on": 0.8, "-b=1": 0.9, "-b=2": 1.1, "-bad=on": 1.3, "-wrong=on": 0.5}
     project.use_trtexec(
-        "--accuracyThreshold=0.1", knobs=knobs, factors=factors, losses={"-wrong=on": 0.2}
+        *REFERENCES,
+        "--accuracyThreshold=0.1",
+        knobs=knobs,
+        factors=factors,
+        losses={"-wrong=on": 0.2},
     )
     output = project.run("--resources", "gpu=2", search="mixed")
 
@@ -149,7 +155,9 @@ def test_flags_reach_trtexec_untouched(project):
 
 
 def test_a_nan_loss_never_passes(project):
-    project.use_trtexec("--accuracyThreshold=1", factors={"-a=on": 0.5}, losses={"-a=on": math.nan})
+    project.use_trtexec(
+        *REFERENCES, "--accuracyThreshold=1", factors={"-a=on": 0.5}, losses={"-a=on": math.nan}
+    )
     project.run(routes="-a=[on|off]")
     assert project.statuses["-a=on"] == "inaccurate"
     assert project.study["verdict"] == "default"

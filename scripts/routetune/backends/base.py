@@ -24,6 +24,7 @@ class Workload:
     layout: Json | None = None  # the model's parts, as `space.precision.Layout` reads them
     per_job: int = 1  # trials that are cheap enough to share a job, and so a round
     one_process: bool = False  # whether a job's trials share a process, and what it has loaded
+    outputs: list[str] | None = None  # to have losses, where the check may leave some out
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from routetune.backends.trtexec.cache import Cache
+from routetune.backends.trtexec.sources import Sources
+from routetune.backends.trtexec.targets import check_unread, file_key, targets_of
 from routetune.backends.trtexec.tuner import Tuner
 from routetune.cli import workflow
 from routetune.cli.preview import knob_database
@@ -76,18 +78,19 @@ def _choose_gpus(device: int | None) -> None:
 
 def _check_targets(tuner: Tuner) -> None:
     """Now, and not after hours of builds."""
-    read = [*tuner.child.files(), *filter(None, [tuner.value("--tuneBuildRouteFile")])]
-    taken = {Path(name).resolve() for name in read}
-    for flag, path in (("--saveEngine", tuner.engine), ("--tuningCacheFile", tuner.cache)):
-        if path is None:
+    targets = [*targets_of(tuner), *([("--tuningCacheFile", tuner.cache)] if tuner.cache else [])]
+    routes = map(Path, tuner.values("--tuneBuildRouteFile"))
+    check_unread(targets, [*Sources.of(tuner.child).files, *routes])
+    for flag, path in targets:
+        if flag not in ("--saveEngine", "--saveAllEngines", "--tuningCacheFile"):
             continue
-        if (target := path.resolve()) in taken:
-            raise ConfigError(f"{flag} names {path}, which another flag names too.")
-        if target.exists() and not target.is_file():
+        for other in (f for f, p in targets if f != flag and file_key(p) == file_key(path)):
+            raise ConfigError(f"{flag} and {other} would both write {path}. Name another file.")
+        target = Path(os.path.realpath(path))
+        if os.path.lexists(target) and not target.is_file():
             raise ConfigError(f"{flag} names {path}, which is not a regular file.")
         if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
             raise ConfigError(f"{flag} names {path}, but its folder is missing or read-only.")
-        taken.add(target)
 
 
 def _dry_run(tuner: Tuner) -> None:

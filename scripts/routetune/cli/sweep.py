@@ -7,9 +7,10 @@ from itertools import count, islice
 from pathlib import Path
 
 from routetune.backends.trtexec.cache import Cache, record_of, row_of
+from routetune.backends.trtexec.origin import ANEW, ORIGIN, VOUCHED, check_origin, origin_of
 from routetune.backends.trtexec.tuner import Tuner
 from routetune.errors import ConfigError, ExpressionError
-from routetune.files import Json, file_stamp, read_json, replacing
+from routetune.files import Json, read_json, replacing
 from routetune.jobs.launch import say
 from routetune.jobs.run import Run
 from routetune.search.base import Observation, Problem
@@ -31,7 +32,7 @@ class Sweep:
     def take_in(self, run: Run) -> int:
         """Stores the rows that the study lacks, and gives their number."""
         assert self._begun and self._tuner.cache
-        self._check_same_study(run, self._begun.header, self._tuner.cache)
+        self._check_same_study(run, self._begun, self._tuner.cache)
         routes = [_route(row, run) for row in self._begun.rows]
         taken = 0
         for route, row in zip(routes, self._begun.rows, strict=True):
@@ -57,6 +58,8 @@ class Sweep:
                 row_of(len(cache.rows), run.space.spell(route), trials[route], engine)
             )
         if len(cache.rows) > done:
+            origin = origin_of(run.workload, run.probed["environment"])
+            cache.header = cache.header | {ORIGIN: origin, VOUCHED: len(cache.rows)}
             if self._cache is None:
                 _keep_earlier(path, cache.header, run)
             self._cache = cache
@@ -86,21 +89,14 @@ class Sweep:
         defaults = spell({name: knob.default for name, knob in run.knobs.items()})
         return self._tuner.header(run.probed["knobs"].get("tuner_version", ""), defaults)
 
-    def _check_same_study(self, run: Run, header: Json, path: Path) -> None:
-        """A cache holds no digests, so this is all that can be known of what its rows timed."""
-        now, anew = self._header(run), "Start the sweep again, without --continue"
-        if header.get("tuner_version", now["tuner_version"]) != now["tuner_version"]:
+    def _check_same_study(self, run: Run, cache: Cache, path: Path) -> None:
+        version = self._header(run)["tuner_version"]
+        if cache.header.get("tuner_version", version) != version:
             raise ConfigError(
-                f"{path} is of tuner {header['tuner_version']}, but this trtexec has "
-                f"{now['tuner_version']}, and their timings must not mix. {anew}."
+                f"{path} is of tuner {cache.header['tuner_version']}, but this trtexec has "
+                f"{version}, and their timings must not mix. {ANEW}."
             )
-        written = (file_stamp(path) or [0, 0])[1]
-        for name, stamp in run.prepared["stamps"].items():
-            if stamp and stamp[1] > written and Path(name) != self._tuner.program():
-                raise ConfigError(
-                    f"{name} is newer than {path}, whose timings may be of another model. {anew}, "
-                    "or touch the cache if the content is the same."
-                )
+        check_origin(cache, path, run.workload, origin_of(run.workload, run.probed["environment"]))
 
 
 def in_trtexecs_order(space: Space, search: str, trials: Trials) -> Iterator[Route]:
@@ -142,7 +138,8 @@ def _keep_earlier(path: Path, header: Json, run: Run) -> None:
         return
     with suppress(ConfigError):
         earlier, stored = Cache.read(path), set(run.store.names("trials"))
-        if earlier.header == header and stored >= {_route(row, run).id for row in earlier.rows}:
+        same = earlier.header | {VOUCHED: 0} == header | {VOUCHED: 0}
+        if same and stored >= {_route(row, run).id for row in earlier.rows}:
             return
     kept = next(name for n in count(1) if not (name := Path(f"{path}.{n}")).exists())
     path.rename(kept)

@@ -68,6 +68,7 @@ class Outcome:
                 "metric": run.tolerance.metric,
                 "loss": run.tolerance.loss(manifest["accuracy"]) if manifest else None,
                 "threshold": run.tolerance.threshold,
+                "unchecked": run.coverage.unchecked(manifest["accuracy"]) if manifest else [],
             },
             "confirmation": verdict and {key: verdict[key] for key in _CONFIRMATION},
             "shapes": decided.get("shapes", []),

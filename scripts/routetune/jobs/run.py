@@ -22,6 +22,7 @@ from routetune.space.knobs import Knobs, knobs_of
 from routetune.space.precision import Layout
 from routetune.space.space import Space
 from routetune.study.claims import Claims
+from routetune.study.coverage import Coverage
 from routetune.study.ledger import Ledger
 from routetune.study.policy import Policies
 from routetune.study.slots import Slot
@@ -84,6 +85,10 @@ class Run:
     def policies(self) -> Policies:
         return Policies(self.settings, self.knobs, self.layout)
 
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.workload.outputs, self.knobs, self.space.baseline)
+
     @property
     def policy_file(self) -> Path:
         """The one that a tuning run writes, and that `mode: normal` reads unless told another."""
@@ -94,7 +99,14 @@ class Run:
         return RESULTS / self.name / "parts"
 
     def judge(self) -> Judge:
-        return Judge(self.store, self.settings, self.tolerance, self.space.baseline, self.policies)
+        return Judge(
+            self.store,
+            self.settings,
+            self.tolerance,
+            self.space.baseline,
+            self.policies,
+            self.coverage,
+        )
 
     def ledger(self) -> Ledger:
         return Ledger.of(read_json_if_whole(self.folder / "ledger.json"))

@@ -68,7 +68,9 @@ def _verdict(study: Json) -> list[str]:
 
 def _accuracy(accuracy: Json) -> str:
     if accuracy["loss"] is None:
-        return "not checked, since no reference outputs were given"
+        return "not checked, since no output was compared with a reference"
     limit = accuracy["threshold"]
     within = "within the automatic limit" if limit is None else f"within {limit:g}"
+    if unchecked := accuracy.get("unchecked"):
+        within += f"; not checked: {', '.join(unchecked)}"
     return f"{accuracy['metric']} loss {accuracy['loss']:.3g}, {within}"

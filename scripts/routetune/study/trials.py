@@ -9,6 +9,7 @@ from routetune.measure.mix import slowed
 from routetune.measure.tolerance import Tolerance
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
+from routetune.study.coverage import Coverage
 from routetune.study.policy import REPRODUCIBLE, Policies
 from routetune.study.store import Store
 
@@ -43,9 +44,10 @@ class Judge:
         tolerance: Tolerance,
         baseline: Route,
         policies: Policies,
+        coverage: Coverage | None = None,
     ) -> None:
         self._store, self._settings, self._policies = store, settings, policies
-        self._tolerance, self._baseline = tolerance, baseline
+        self._tolerance, self._baseline, self._coverage = tolerance, baseline, coverage
         self._default = self._record(baseline.id)
 
     def trial(self, route_id: str) -> Trial | None:
@@ -106,6 +108,8 @@ class Judge:
         return float(ratio * timing[key])
 
     def _ruled_out(self, route: Route, record: Json) -> str | None:
+        if self._coverage and (why := self._coverage.bars(route, record["accuracy"])):
+            return why
         limits = self._settings.limits
         for key, limit, used in (
             ("engine_mb", limits.engine_mb, record["engine_bytes"]),

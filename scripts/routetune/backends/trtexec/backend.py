@@ -5,15 +5,18 @@ import re
 import signal
 import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from routetune.backends.base import Backend, Identity, Order, Outcome, Workload
-from routetune.backends.trtexec.command import Command
+from routetune.backends.base import Backend, Identity, Order, Outcome, Setup, Workload
+from routetune.backends.trtexec import checking
+from routetune.backends.trtexec.command import THRESHOLD, Command
+from routetune.backends.trtexec.plugins import found_by_loader
 from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
+from routetune.backends.trtexec.sources import Sources
+from routetune.backends.trtexec.targets import check_unread, targets_of
 from routetune.errors import ConfigError, ExpressionError, KilledError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest, read_json_if_whole, token
 from routetune.gpus import installed_gpus, visible_gpus
@@ -21,7 +24,8 @@ from routetune.measure.summary import relative_noise
 from routetune.space.knobs import database, read_database
 
 _NOISE_REPEATS = 4
-_THRESHOLD = "--accuracyThreshold"
+# TensorRT 11 has dropped these, and many a command still has one.
+_PRECISION_FLAGS = {"--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best"}
 
 
 class Trtexec(Backend):
@@ -35,26 +39,32 @@ class Trtexec(Backend):
         self._check_settings()
         command = self._command
         command.check()
-        operators, weights = _read_model(command.value("--onnx"))
-        try:
-            given = command.value(_THRESHOLD)
-            threshold = None if given is None else float(given)
-        except ValueError as error:
-            raise ConfigError(f"trtexec's {_THRESHOLD} takes a number, not '{given}'.") from error
+        sources, settings = Sources.of(command), self.settings
+        own = filter(None, [settings.route_file, settings.knob_file, settings.policy])
+        check_unread(targets_of(command), [*sources.files, *(Path(p).expanduser() for p in own)])
+        digests = {path: file_digest(path) for path in dict.fromkeys(sources.data)}
+        model, threshold = sources.model, command.threshold()
         # With several pairs trtexec reports only the last one's losses, which cannot be re-judged.
-        rejudged = _THRESHOLD if command.value("--refPair") is None else None
-        program = command.program()
+        rejudged = THRESHOLD if command.value("--refPair") is None else None
         return Workload(
             identity={
-                "flags": command.identity(ignoring=rejudged),
-                "weights": [file_digest(path) for path in weights],
+                "flags": command.identity(digests, ignoring=rejudged),
+                "weights": [digests[path] for path in model.weights],
             },
-            files=[*command.files(), *map(str, weights), *([str(program)] if program else [])],
-            algorithm=command.value("--accuracyAlgorithm") or "l0",
+            files=list(map(str, sources.files)),
+            algorithm=command.algorithm,
             threshold=threshold,
-            lossy=threshold is not None and command.value("--loadInputs") is not None,
-            operators=operators,
+            lossy=threshold is not None and not checking.gaps(command, model.outputs),
+            operators=model.operators,
+            details={
+                "digests": [[str(path), digests[path]] for path in sources.data],
+                "notes": checking.notes(command, model.outputs),
+            },
+            outputs=checking.outputs_to_check(command, model.outputs),
         )
+
+    def set_up(self, kept: Path) -> Setup:
+        return Setup(notes=self.workload.details["notes"])
 
     def _check_settings(self) -> None:
         settings, blank = self.settings, type(self.settings)()
@@ -71,29 +81,32 @@ class Trtexec(Backend):
         program = self._command.program()
         if program is None:
             raise ConfigError(f"trtexec: '{self._command.words[0]}' is not a program on the PATH.")
-        answer = subprocess.run(
-            [*self._command.words, "--helpBuildRoute"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        ).stdout.decode(errors="replace")
+        answer = self._ask("--helpBuildRoute")
+        _check_flags_are_known(answer)
         try:
             knobs = read_database(answer)
         except ExpressionError as error:
             if self.settings.knob_file is None:
-                ending = "\n".join(answer.splitlines()[-8:])
+                # Its errors come after a long help text.
+                lines = re.findall(r"^.*\[E\] .*", answer, re.MULTILINE) or answer.splitlines()
+                ending = "\n".join(lines[-8:])
                 raise MachineError(
-                    "trtexec --helpBuildRoute printed no knob database. It needs a working GPU "
-                    f"and TensorRT 11.1 or later. Its output ends:\n{ending}"
+                    "trtexec --helpBuildRoute printed no knob database. It needs valid flags, a "
+                    f"working GPU and TensorRT 11.1 or later. It says:\n{ending}"
                 ) from error
             knobs = database("unknown", [])
-        environment = {"device": _found(r"Selected Device: (.+)", answer) or "unknown GPU"}
-        environment |= self.environment() | {
-            "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
-            "tuner": knobs.get("tuner_version", ""),
-            "knobs": digest(knobs),
-            "program": file_digest(program)[:16],
-        }
+        environment = self.environment()
+        device = environment.get("device") or self._selected_device(answer)
+        environment = (
+            {"device": device}
+            | environment
+            | {
+                "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
+                "tuner": knobs.get("tuner_version", ""),
+                "knobs": digest(knobs),
+                "program": file_digest(program)[:16],
+            }
+        )
         return Identity(environment, knobs)
 
     def environment(self) -> dict[str, str]:
@@ -102,8 +115,36 @@ class Trtexec(Backend):
         paths = [*map(Path, filter(None, folders)), *Path("/usr/lib").glob("*-linux-gnu")]
         libraries = [file.name for path in paths for file in path.glob("libnvinfer.so.*.*")]
         found = {"libraries": " ".join(sorted(set(libraries)))}
+        if plugins := self._plugins():
+            found["plugins"] = plugins
         gpu = next(iter(visible_gpus(installed_gpus())), None)
         return found | ({"device": gpu.name, "driver": str(gpu.driver)} if gpu and gpu.name else {})
+
+    def _plugins(self) -> str:
+        """Which file a name stands for depends on the node and its environment."""
+        described = []
+        for name, path in found_by_loader(self._command).items():
+            if path is None:
+                raise ConfigError(
+                    f"The plugin {name} is neither in LD_LIBRARY_PATH nor anywhere else that the "
+                    "loader looks, so a change to it would go unseen. Give its path."
+                )
+            described.append(f"{Path(name).name} {file_digest(path)[:16]}")
+        return ", ".join(described)
+
+    def _selected_device(self, answer: str) -> str:
+        """For want of nvidia-smi. trtexec names its GPU only on its way to building or loading."""
+        pattern, absent = r"Selected Device: (.+)", self.scratch / f"{token()}.plan"
+        found = _found(pattern, answer) or _found(pattern, self._ask(f"--loadEngine={absent}"))
+        return found or "unknown GPU"
+
+    def _ask(self, flag: str) -> str:
+        return subprocess.run(
+            [*self._command.words, flag],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ).stdout.decode(errors="replace")
 
     def trial(self, order: Order, kept: Path) -> Outcome:
         engine = order.folder / self.engine_file
@@ -147,15 +188,11 @@ def _found(pattern: str, text: str) -> str:
     return match[1].strip() if match else ""
 
 
-def _read_model(path: str | None) -> tuple[list[str] | None, list[Path]]:
-    """A model's operators and external weights. Whether it is sound is for trtexec to say."""
-    from routetune.model.graph import external_locations, nodes_of  # onnx is slow to import
-    from routetune.model.source import parse_model
-
-    if path is not None:
-        with suppress(ConfigError):
-            model = parse_model(Path(path))
-            weights = [Path(path).parent / location for location in external_locations(model)]
-            operators = sorted({node.op_type for node in nodes_of(model)})
-            return operators, [file for file in weights if file.is_file()]
-    return None, []
+def _check_flags_are_known(answer: str) -> None:
+    unknown = set(re.findall(r"Unknown option: (\S+)", answer)) - {"--helpBuildRoute"}
+    if unknown:
+        hint = " From TensorRT 11 on, the ONNX file sets the precision."
+        raise ConfigError(
+            f'This trtexec does not take {", ".join(sorted(unknown))} ("Unknown option"). '
+            f"Remove that from the command.{hint if unknown & _PRECISION_FLAGS else ''}"
+        )

@@ -121,10 +121,10 @@ class Tuner(Command):
         files = {
             "onnx": anchored.value("--onnx"),
             "save_engine": anchored.value("--saveEngine"),
-            "inputs": anchored._tensors("--loadInputs"),
-            "ref_outputs": anchored._tensors("--loadRefOutputs"),
+            "inputs": next(anchored.tensors("--loadInputs"), None),
+            "ref_outputs": next(anchored.tensors("--loadRefOutputs"), None),
         }
-        metric = self.value("--accuracyAlgorithm") or "l0"
+        metric = self.algorithm
         return {
             "tuner_version": tuner_version,
             "accuracy_algorithm": _METRICS.get(metric.lower(), metric),
@@ -155,13 +155,6 @@ class Tuner(Command):
         given = self.value(flag) or ""
         readable = re.fullmatch(r"[0-9]{0,18}\.?[0-9]{1,18}([eE][+-]?[0-9]{1,2})?", given)
         return float(given) if readable else default
-
-    def _tensors(self, flag: str) -> dict[str, str]:
-        """Of the first reference pair."""
-        word = next((word for word in self.words if word.startswith(f"{flag}=")), "")
-        items = word.partition("=")[2].split(",")
-        pairs = ((item, path) for item in items for path in files_in(item))
-        return {item.rpartition(path)[0].rstrip(":").strip("'\""): path for item, path in pairs}
 
 
 def _anchored(word: str) -> str:
