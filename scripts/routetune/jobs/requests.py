@@ -19,6 +19,9 @@ from routetune.files import Json, digest, read_user_text
 from routetune.gpus import installed_gpus, visible_gpus
 from routetune.jobs.devices import MOST_POOLS, Pool, cores_of_a_trial, local_cpu, local_gpus
 
+# Raise it when a finished run's files or judgement would no longer do. A checkout's version does
+# not change with its code. The run is then made again from the store.
+_REVISION = 1
 _CLUSTER_THREADS = 4
 _LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
@@ -67,7 +70,7 @@ class Requests:
                 "job_threads": self._job_threads(study, needs_gpu),
                 # Studies fill each other's gaps, so each plans for twice its share and no more.
                 "slots": min(pool.size, math.ceil(2 * pool.size / sharing[needs_gpu, pool.model])),
-                "digest": digest([study, pool.model, versions]),
+                "digest": digest([_REVISION, study, pool.model, versions]),
             }
             requests.append(request)
         return requests
