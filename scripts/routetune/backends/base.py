@@ -27,6 +27,7 @@ class Workload:
     samples: int = 0  # the user's own that a winner is checked on. 0 if generated or unknown.
     confirms: bool = False  # whether an engine must pass `Backend.confirm` before it can win
     own_check: bool = False  # whether outputs are checked here, and not by another program
+    outputs: list[str] | None = None  # to have losses, where the check may leave some out
 
 
 @dataclass(frozen=True)

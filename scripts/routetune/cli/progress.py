@@ -19,7 +19,7 @@ class Progress:
         self.ledger = Ledger()
         self.trials: dict[Route, Trial] = {}
         self.searched = False
-        self._stamps: object = None
+        self._stamps: list[object] = []
         self._began = self._latest = time.time()
         self._built = 0  # in this run
 
@@ -30,9 +30,13 @@ class Progress:
             self._began = time.time()
             return False
         plans = len(list(run.folder.glob("plan-*.json")))
-        stamps = [plans, file_stamp(ledger), file_stamp(run.store.folder / "trials")]
+        revisions = [run.folder / "repair.json", run.store.folder / "confirmations"]
+        stamps = [*map(file_stamp, [*revisions, ledger, run.store.folder / "trials"]), plans]
         if stamps == self._stamps:
             return False
+        if stamps[:2] != self._stamps[:2]:  # the default route, or the judgement of a trial
+            self.run = run = Run(run.folder, run.log)
+            self.trials, self._built = {}, 0
         self._stamps, self.ledger = stamps, run.ledger()
         judge, stored = run.judge(), set(run.store.names("trials"))
         for route in (entry.route for entry in self.ledger.entries):

@@ -6,6 +6,7 @@ from routetune.files import Json, digest
 from routetune.jobs.run import Run
 from routetune.measure.confidence import CONFIDENCE, errors_for, share_bound
 from routetune.measure.settings import POOLED, SCORE
+from routetune.study.coverage import unchecked
 from routetune.study.trials import Trial
 
 
@@ -24,6 +25,7 @@ def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
         "metric": tolerance.metric,
         "loss": tolerance.loss(accuracy),
         "threshold": tolerance.threshold,
+        "unchecked": unchecked(run.workload.outputs, accuracy),
         "samples": accuracy.get("samples"),
         "generated": run.workload.own_check and not run.workload.samples,
         "held_out": held_out,

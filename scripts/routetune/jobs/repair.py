@@ -45,7 +45,8 @@ class _Repair:
         if trial.status == "ok" if trial else not failures:
             return {}
         reason = trial.reason if trial else failures[0]["reason"]
-        if run.settings.mode != "tuning" or not run.probed["repairable"]:
+        chosen = run.settings.mode != "tuning" or run.policies.is_lossy(default.as_dict())
+        if chosen or not run.probed["repairable"]:
             raise self._refusal(reason, trial is not None, "")
         known = run.store.read("repairs", default.id)
         if known and self._works(known["changes"]):

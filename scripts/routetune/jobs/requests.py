@@ -1,22 +1,30 @@
 """Turns the config and Snakemake's own options into one request for each study."""
 
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
 from routetune import axes
 from routetune.backends import KINDS, choose, with_defaults
 from routetune.config import Settings
+from routetune.duplicates import check_keys
 from routetune.errors import ConfigError, nearest
-from routetune.files import Json, digest
+from routetune.files import Json, digest, read_user_text
 from routetune.gpus import installed_gpus, visible_gpus
 from routetune.jobs.devices import MOST_POOLS, Pool, cores_of_a_trial, local_cpu, local_gpus
+from routetune.model.listing import listed
 
+# Raise it when a finished run's files or judgement would no longer do. A checkout's version does
+# not change with its code. The run is then made again from the store.
+_REVISION = 1
 _CLUSTER_THREADS = 4
+_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 class Requests:
@@ -31,6 +39,7 @@ class Requests:
         self._gpus = len(self._visible) if installed else 0
 
     def of(self, config: Json) -> list[Json]:
+        _check_duplicates(self._workflow)
         placed = [pair for study in axes.studies(config) for pair in self._placed(study)]
         axes.check_count(len(placed))
         names = [study["name"] for study, _ in placed]
@@ -41,6 +50,8 @@ class Requests:
         if len(sharing) > MOST_POOLS:
             raise ConfigError(f"One run takes at most {MOST_POOLS} models of device.")
         indices, versions = _indices(self._workflow.dag_settings.targets, names), _versions()
+        if self._cluster:  # where no device is asked whether it still finds the same libraries
+            versions |= {name: os.environ.get(name, "") for name in _LOADER}
         requests = []
         for study, pool in placed:
             needs_gpu = KINDS[study["backend"]].needs_gpu
@@ -60,7 +71,7 @@ class Requests:
                 "job_threads": self._job_threads(study, needs_gpu),
                 # Studies fill each other's gaps, so each plans for twice its share and no more.
                 "slots": min(pool.size, math.ceil(2 * pool.size / sharing[needs_gpu, pool.model])),
-                "digest": digest([study, pool.model, versions]),
+                "digest": digest([_REVISION, study, pool.model, versions, *_samples(study)]),
             }
             requests.append(request)
         return requests
@@ -104,6 +115,22 @@ class Requests:
             return _CLUSTER_THREADS if needs_gpu else int(study["threads"])
         # A trial on the CPU takes every core of the run, so that no other job disturbs its timing.
         return 1 if needs_gpu else self._workflow._cores or 1
+
+
+def _samples(study: Json) -> list[object]:
+    """What the folders and globs hold now, so that a new file is noticed."""
+    try:
+        return [listed(study.get(key, [])) for key in ("inputs", "references")]
+    except (ConfigError, OSError):
+        return [None]  # the study's first step says why, and the other studies go on
+
+
+def _check_duplicates(workflow: Any) -> None:
+    """Snakemake has parsed the config by now, so only its text can still show them."""
+    for path in filter(Path.is_file, map(Path, workflow.configfiles)):  # a pipe is read only once
+        check_keys(read_user_text(path), path)
+    for name, _, value in (w.partition("=") for w in workflow.config_settings.config_args or ()):
+        check_keys(value, f"--config {name}")
 
 
 def _indices(targets: Iterable[str], studies: list[str]) -> dict[str, list[int]]:

@@ -23,6 +23,7 @@ from routetune.space.precision import Layout
 from routetune.space.route import Route
 from routetune.space.space import Space
 from routetune.study.claims import Claims
+from routetune.study.coverage import Coverage
 from routetune.study.ledger import Ledger
 from routetune.study.policy import Policies
 from routetune.study.slots import Slot
@@ -113,7 +114,8 @@ class Run:
 
     def judge(self, baseline: Route | None = None) -> Judge:
         baseline = self.space.baseline if baseline is None else baseline
-        return Judge(self.store, self.settings, self.tolerance, baseline, self.policies)
+        coverage = Coverage(self.workload.outputs, self.knobs, baseline)
+        return Judge(self.store, self.settings, self.tolerance, baseline, self.policies, coverage)
 
     def failures(self, route_id: str) -> Path:
         """Of a default route. They last for this run only, since the machine may be at fault."""

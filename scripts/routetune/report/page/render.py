@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from routetune.files import Json, replacing
-from routetune.report.console import describe
+from routetune.report.console import describe, support
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
@@ -53,7 +53,11 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {section.__name__: section for section in _SECTIONS}
-    environment.globals |= {"sentence": _sentence, "snippet": lambda path: snippet(Path(path))}
+    environment.globals |= {
+        "support": support,
+        "sentence": _sentence,
+        "snippet": lambda path: snippet(Path(path)),
+    }
     environment.filters |= {"figure": _figure, "counted": _counted, "spell": spell}
     return environment
 
