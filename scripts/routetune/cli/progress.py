@@ -19,7 +19,7 @@ class Progress:
         self.ledger = Ledger()
         self.trials: dict[Route, Trial] = {}
         self.searched = False
-        self._stamps: list[object] = []
+        self._stamps: list[Any] = []
         self._began = self._latest = time.time()
         self._built = 0  # in this run
 
