@@ -1,13 +1,16 @@
 """What an ONNX graph says of itself."""
 
+import math
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from routetune.errors import ConfigError
+from routetune.model.tensors import Tensors
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,33 @@ class Port:
 
 
 def inputs_of(model: onnx.ModelProto) -> list[Port]:
-    """Older exporters list the weights as inputs too. Those are left out."""
+    """Those that a caller must give. Listed weights and optional inputs are left out."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [_port(value) for value in model.graph.input if value.name not in weights]
+
+
+def optional_inputs(model: onnx.ModelProto) -> list[Port]:
+    """Inputs with a stored value that a caller may override, so that none is a constant.
+
+    Before IR version 4 every weight had to be listed as an input, and some exporters still do so.
+    Among such a list, only single numbers are taken to be meant for the caller.
+    """
+    if model.ir_version < 4:
+        return []
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
+    listed = [value for value in model.graph.input if value.name in sizes]
+    if len(listed) == len(sizes) and sum(size > 1 for size in sizes.values()) >= 2:
+        listed = [value for value in listed if sizes[value.name] == 1]
+    return [_port(value) for value in listed]
+
+
+def default_values(model: onnx.ModelProto) -> Tensors:
+    """The stored value of each optional input of an anchored model."""
+    from routetune.model.parts.weights import read_in  # which imports this module
+
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    names = [port.name for port in optional_inputs(model)]
+    return {name: numpy_helper.to_array(read_in(deepcopy(stored[name]))) for name in names}
 
 
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
