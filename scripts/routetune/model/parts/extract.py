@@ -7,28 +7,33 @@ import onnx
 from routetune.model.parts.flow import Flow, frame_of, made_by
 
 
-def extract(flow: Flow, nodes: Collection[int], also: Iterable[str] = ()) -> onnx.ModelProto:
-    """Its outputs are all that is used elsewhere, and `also`. It has a copy of each constant."""
+def extract(
+    flow: Flow, nodes: Collection[int], also: Iterable[str] = (), given: Collection[str] = ()
+) -> onnx.ModelProto:
+    """Its outputs are all that is used elsewhere, and `also`. None of its inputs is optional.
+
+    It has a copy of each constant, but takes those that are `given` as inputs.
+    """
     inside = set(nodes)
     made = [name for at in sorted(inside) for name in made_by(flow.nodes[at])]
     public = set(flow.outputs)
     shared = [name for name in made if name in public or not inside.issuperset(flow.readers[name])]
     outputs = list(dict.fromkeys([*shared, *also]))
     reads = dict.fromkeys([*(name for at in sorted(inside) for name in flow.reads[at]), *outputs])
-    inputs = [n for n in reads if n not in flow.constants and flow.maker.get(n) not in inside]
-
-    constants = {name: None for name in reads if name in flow.constants}
+    constants = {name: None for name in reads if name in flow.constants and name not in given}
     waiting = list(constants)
     while waiting:
         if (at := flow.maker.get(waiting.pop())) is not None:
             inside.add(at)
             waiting += [name for name in flow.reads[at] if name not in constants]
             constants |= dict.fromkeys(flow.reads[at])
+    inputs = [n for n in reads if n not in constants and flow.maker.get(n) not in inside]
 
     model = frame_of(flow.model)
     model.functions.extend(flow.model.functions)
     graph = model.graph
-    del graph.input[:], graph.output[:]
+    del graph.input[:], graph.output[:], graph.initializer[:]
+    graph.name = graph.name or "model"
     graph.node.extend(flow.nodes[at] for at in sorted(inside))
     graph.initializer.extend(flow.weights[name] for name in constants if name in flow.weights)
     graph.sparse_initializer.extend(flow.sparse[name] for name in constants if name in flow.sparse)

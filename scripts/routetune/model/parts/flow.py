@@ -11,7 +11,7 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from routetune.errors import ConfigError
-from routetune.model.graph import subgraphs_of
+from routetune.model.graph import optional_inputs, subgraphs_of
 
 HEAVY = ("MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "Attention")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -28,7 +28,8 @@ class Flow:
         self.reads = [reads_of(node) for node in self.nodes]
         self.maker = {name: at for at, node in enumerate(self.nodes) for name in made_by(node)}
         self.readers: dict[str, list[int]] = defaultdict(list)
-        self.weights = {tensor.name: tensor for tensor in graph.initializer}
+        optional = {port.name for port in optional_inputs(model)}
+        self.weights = {t.name: t for t in graph.initializer if t.name not in optional}
         self.sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         self.constants = {*self.weights, *self.sparse}  # with all that is computed from them alone
         self.working: list[int] = []  # the nodes that are not constant
@@ -44,7 +45,8 @@ class Flow:
     def types(self) -> dict[str, onnx.TypeProto]:
         """Of the tensors whose type is known. It is inferred without the large weights."""
         model, graph = self.model, self.model.graph
-        small = [t for t in graph.initializer if math.prod(t.dims) <= SMALL and not t.external_data]
+        stored = self.weights.values()
+        small = [t for t in stored if math.prod(t.dims) <= SMALL and not t.external_data]
         weights = [
             helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
             for name, tensor in self.weights.items()
@@ -120,14 +122,23 @@ class Flow:
 
 
 def frame_of(model: onnx.ModelProto) -> onnx.ModelProto:
-    """All that a model says of itself, with its inputs and outputs, but nothing between them."""
+    """All that a model says of itself, with its inputs and outputs, but nothing between them.
+
+    Its only initializers are the stored values of optional inputs.
+    """
     fields = {f.name: v for f, v in model.ListFields() if f.name not in ("graph", "functions")}
     frame = onnx.ModelProto(**fields)
     frame.ir_version = max(model.ir_version, 4)  # before that, weights had to be inputs too
-    weights = {tensor.name for tensor in model.graph.initializer}
-    frame.graph.name = model.graph.name or "model"
-    frame.graph.input.extend(value for value in model.graph.input if value.name not in weights)
-    frame.graph.output.extend(model.graph.output)
+    graph, optional = model.graph, {port.name for port in optional_inputs(model)}
+    weights = {tensor.name for tensor in graph.initializer} - optional
+    said = ("name", "doc_string", "metadata_props", "output")
+    frame.graph.CopyFrom(
+        onnx.GraphProto(
+            input=[value for value in graph.input if value.name not in weights],
+            initializer=[tensor for tensor in graph.initializer if tensor.name in optional],
+            **{field.name: value for field, value in graph.ListFields() if field.name in said},
+        )
+    )
     return frame
 
 

@@ -13,7 +13,7 @@ from routetune.model import tensors
 from routetune.model.parts.flow import Flow, frame_of
 from routetune.model.parts.join import join
 from routetune.model.parts.running import Chain, Cpu
-from routetune.model.parts.weights import anchor, read, save, unite
+from routetune.model.parts.weights import anchor, read, save, self_contained, unite
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
 from routetune.schemas import problem
@@ -61,7 +61,7 @@ def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: P
         "source": [file_digest(path) for path in files],
         "fault": fault,
         "parts": rows,
-        "frame": json_format.MessageToDict(frame_of(flow.model)),
+        "frame": json_format.MessageToDict(self_contained(frame_of(flow.model))),
     }
     write_json(folder / INDEX, index, indent=2)
     return index

@@ -23,7 +23,7 @@ def join(frame: onnx.ModelProto, pieces: Mapping[str, onnx.ModelProto]) -> onnx.
     graph = model.graph
     public = {value.name for piece in pieces.values() for value in piece.graph.output}
     public |= {value.name for value in graph.input}
-    taken = public.union(*(_all_names(piece.graph) for piece in pieces.values()))
+    taken = public.union(*(all_names(piece.graph) for piece in pieces.values()))
     definitions: dict[str, object] = {}
     nodes: list[onnx.NodeProto] = []
     for piece in pieces.values():
@@ -89,9 +89,9 @@ def _redefine(item: _Definition, names: Mapping[str, str]) -> None:
         tensor.name = names.get(tensor.name, tensor.name)
 
 
-def _all_names(graph: onnx.GraphProto) -> set[str]:
+def all_names(graph: onnx.GraphProto) -> set[str]:
     bodies = (body for node in graph.node for body in subgraphs_of(node))
-    return defined_in(graph).union(*map(_all_names, bodies))
+    return defined_in(graph).union(*map(all_names, bodies))
 
 
 def _check_links(frame: onnx.ModelProto, pieces: Mapping[str, onnx.ModelProto]) -> None:
@@ -144,7 +144,7 @@ def _copy_operators(model: onnx.ModelProto, pieces: Mapping[str, onnx.ModelProto
 def _tidy(graph: onnx.GraphProto) -> None:
     """Drops what nothing uses, and makes the nodes' names unique, as ONNX Runtime demands."""
     used = {name for node in graph.node for name in (*reads_of(node), *node.output)}
-    used |= {value.name for value in graph.output}
+    used |= {value.name for value in (*graph.input, *graph.output)}
     _keep(graph.initializer, used)
     _keep(graph.value_info, used)
     taken, seen = {node.name for node in graph.node}, set()

@@ -9,6 +9,7 @@ import onnx
 import onnxruntime as ort
 
 from routetune.errors import RouteError
+from routetune.model.graph import default_values
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract_parts
 from routetune.model.parts.flow import Flow
@@ -51,7 +52,13 @@ class Cpu:
             lambda: ort.InferenceSession(path, self.options(), ["CPUExecutionProvider"])
         )
         names = [port.name for port in session.get_inputs()]
-        return lambda given: _attempt(lambda: run_session(session, {n: given[n] for n in names}))
+        optional = [port.name for port in session.get_overridable_initializers()]
+
+        def run(given: Tensors) -> Tensors:
+            taken = [*names, *(name for name in optional if name in given)]
+            return run_session(session, {name: given[name] for name in taken})
+
+        return lambda given: _attempt(lambda: run(given))
 
 
 class Chain:
@@ -61,11 +68,12 @@ class Chain:
         self.cuts = cut(flow)
         self.parts = extract_parts(flow, [part.nodes for part in self.cuts])
         self._outputs, self._cpu = flow.outputs, cpu
+        self._defaults = default_values(flow.model)
         self._opened: dict[int, Function] = {}
 
     def walk(self, samples: Sequence[Tensors]) -> Iterator[tuple[list[Tensors], list[Tensors]]]:
         """For each part, all that is still needed before it runs, and what it makes."""
-        values = list(samples)
+        values = [self._defaults | sample for sample in samples]
         for number, part in enumerate(self.parts):
             fit(part.graph.input, values)
             run = self._opened.pop(number) if number in self._opened else self._cpu.open(part)

@@ -1,6 +1,5 @@
 """FP16 and BF16, as strongly typed graphs that keep the types of their inputs and outputs."""
 
-import ml_dtypes
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -10,10 +9,10 @@ from routetune.model.graph import opset_of, subgraphs_of
 from routetune.model.parts.flow import Flow, defined_in, made_by
 from routetune.model.parts.join import fresh, rename
 from routetune.model.parts.weights import self_contained
+from routetune.model.tensors import dtype_named
 
-# A mask's "minus infinity" is cut down to this, which leaves room to add a score to it.
-_LARGEST_FP16 = 30_000.0
-_LARGEST_BF16 = 3.38e38
+# A mask's "minus infinity" is cut down to this, which leaves room to add a score and another mask.
+_MASKED = {"float16": -30_000.0, "bfloat16": -1e38}
 _KEPT = {*DEFAULT_OP_BLOCK_LIST, "Resize", "QuantizeLinear", "DequantizeLinear"}
 
 
@@ -39,22 +38,21 @@ def halved(model: onnx.ModelProto, dtype: str, masks: set[str]) -> onnx.ModelPro
         if attribute.name in ("value_float", "value_floats"):  # the converter sees only tensors
             array = np.array(helper.get_attribute_value(attribute), np.float32)
             attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(array)))
-    exact = {name: numpy_helper.to_array(t) for name, t in _tensors(model) if dtype == "bfloat16"}
-    model = convert_float_to_float16(model, max_finite_val=_LARGEST_FP16, keep_io_types=True)
+    floats = [(name, t) for name, t in _tensors(model) if t.data_type == TensorProto.FLOAT]
+    exact = {name: numpy_helper.to_array(tensor) for name, tensor in floats}
+    model = convert_float_to_float16(model, keep_io_types=True)
     del model.graph.value_info[:]
-    if dtype == "float16":
-        _clip(model.graph, masks)
-        return model
-    # The converter knows only FP16. Its casts are in the right places, so they are retargeted.
+    # The converter knows only FP16, and clamps at both ends of its range. Its casts are in the
+    # right places, so they are retargeted, and the constants are rounded afresh.
+    narrow = helper.np_dtype_to_tensor_dtype(dtype_named(dtype))
     for name, tensor in _tensors(model):
-        if tensor.data_type == TensorProto.FLOAT16:
-            array = np.where(
-                np.isinf(exact[name]), exact[name], exact[name].clip(-_LARGEST_BF16, _LARGEST_BF16)
-            )
-            tensor.CopyFrom(numpy_helper.from_array(array.astype(ml_dtypes.bfloat16), tensor.name))
+        if tensor.data_type == TensorProto.FLOAT16 and name in exact:
+            array = exact[name].astype(dtype_named(dtype))
+            tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
     for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
         if attribute.name in ("to", "dtype") and attribute.i == TensorProto.FLOAT16:
-            attribute.i = TensorProto.BFLOAT16
+            attribute.i = narrow
+    _clip(model.graph, masks, _MASKED[dtype])
     return model
 
 
@@ -64,11 +62,11 @@ def _tensors(model: onnx.ModelProto) -> list[tuple[str, TensorProto]]:
     return [*((tensor.name, tensor) for tensor in graph.initializer), *inline]
 
 
-def _clip(graph: onnx.GraphProto, masks: set[str]) -> None:
+def _clip(graph: onnx.GraphProto, masks: set[str], least: float) -> None:
     """A row that is masked throughout would otherwise be all infinite, and its softmax NaN."""
     taken = defined_in(graph)
-    floor = fresh("least_fp16", taken)
-    graph.initializer.append(numpy_helper.from_array(np.array(-_LARGEST_FP16, np.float32), floor))
+    floor = fresh("least_mask", taken)
+    graph.initializer.append(numpy_helper.from_array(np.array(least, np.float32), floor))
     clipped = {v.name: fresh(f"{v.name}/Max", taken) for v in graph.input if v.name in masks}
     for node in graph.node:
         rename(node, clipped)

@@ -5,6 +5,8 @@ again. So a converter never sees a node that it should leave alone.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -12,10 +14,12 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from routetune.errors import RouteError
-from routetune.model.graph import opset_of
+from routetune.model.graph import default_values, opset_of
+from routetune.model.interface import restore_interface
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract
 from routetune.model.parts.flow import Flow, frame_of, made_by
+from routetune.model.parts.framing import converted
 from routetune.model.parts.join import join
 from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import read_in
@@ -23,12 +27,13 @@ from routetune.model.precision import quantizers
 from routetune.model.precision.evening import Evening
 from routetune.model.precision.halves import can_halve, halved
 from routetune.model.precision.layout import is_product
+from routetune.model.precision.ranges import masks_of, wide_nodes
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors
 from routetune.space.precision import HALVES, KEEP, KINDS, Layout
 
 T = TypeVar("T")
-_MOST_CALIBRATION = 64
+_MOST_CALIBRATION, _PROBED = 64, 8
 # Between two int8 convolutions these stay in int8, which saves converting back and forth.
 _FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
 
@@ -59,13 +64,19 @@ class Lowering:
         flow = Flow(self._recent_enough(model, kinds))
         if pieces := self._quantized(flow, kinds):
             flow = Flow(_replaced(flow, pieces))
-        pieces = []
-        for half in HALVES:
-            if nodes := _half_nodes(flow, kinds, half):
-                pieces.append(
-                    (nodes, halved(extract(flow, nodes), KINDS[half].dtype, _masks(flow)))
-                )
-        return _replaced(flow, pieces) if pieces else flow.model
+        pieces = [piece for half in HALVES if (piece := self._halved(flow, kinds, half))]
+        lowered = _replaced(flow, pieces) if pieces else flow.model
+        restore_interface(lowered, frame_of(model))
+        return lowered
+
+    def _halved(self, flow: Flow, kinds: Mapping[str, str], half: str) -> "_Piece | None":
+        if not (nodes := _half_nodes(flow, kinds, half)):
+            return None
+        dtype, masks = KINDS[half].dtype, masks_of(flow)
+        wide = wide_nodes(flow, dtype, masks, lambda n: islice(self._values(flow, n), _PROBED))
+        if not (nodes := [at for at in nodes if at not in wide]):
+            return None
+        return nodes, halved(extract(flow, nodes, given=masks), dtype, masks)
 
     def _recent_enough(self, model: onnx.ModelProto, kinds: Mapping[str, str]) -> onnx.ModelProto:
         # Q/DQ has a scale for each channel from 13 on and FP16 from 19 on. Conv has BF16 from 22.
@@ -80,12 +91,13 @@ class Lowering:
         if opset_of(model) >= least:
             return model
         try:
-            converted = onnx.version_converter.convert_version(Flow(model).in_order(), least)
+            convert = partial(onnx.version_converter.convert_version, target_version=least)
+            recent = converted(Flow(model).in_order(), convert)
         except (RuntimeError, onnx.version_converter.ConvertError) as error:
             raise RouteError(f"This precision needs the model at opset {least}: {error}") from error
-        needs = onnx.helper.find_min_ir_version_for(converted.opset_import, ignore_unknown=True)
-        converted.ir_version = max(model.ir_version, needs)
-        return converted
+        needs = onnx.helper.find_min_ir_version_for(recent.opset_import, ignore_unknown=True)
+        recent.ir_version = max(model.ir_version, needs)
+        return recent
 
     def _is_calibrated(self, node: onnx.NodeProto) -> bool:
         return {"Gemm": "MatMul"}.get(node.op_type, node.op_type) in self._target.calibrated
@@ -130,9 +142,11 @@ class Lowering:
     def _values(self, flow: Flow, names: Collection[str]) -> Iterator[Tensors]:
         """Tensors from within the float model, for one sample at a time."""
         probe = extract(flow, flow.working, also=[name for name in names if name in flow.maker])
-        made = self._cpu.run(probe, self._samples())
-        for sample, values in zip(self._samples(), made, strict=True):
-            yield {name: (sample | values)[name] for name in names}
+        run, defaults = self._cpu.open(probe), default_values(flow.model)
+        for sample in self._samples():
+            values = defaults | sample
+            values |= run(values)
+            yield {name: values[name] for name in names}
 
 
 _Piece = tuple[list[int], onnx.ModelProto]  # some nodes, and the model that takes their place
@@ -140,7 +154,8 @@ _Piece = tuple[list[int], onnx.ModelProto]  # some nodes, and the model that tak
 
 def _replaced(flow: Flow, pieces: Sequence[_Piece]) -> onnx.ModelProto:
     gone = {at for nodes, _ in pieces for at in nodes}
-    constant = [name for name in flow.outputs if name in flow.constants]
+    taken = [value.name for _, model in pieces for value in model.graph.input]
+    constant = [name for name in (*flow.outputs, *taken) if name in flow.constants]
     rest = extract(flow, [at for at in flow.working if at not in gone], also=constant)
     models = {f"piece {number}": model for number, (_, model) in enumerate(pieces)}
     return join(frame_of(flow.model), {"the rest": rest} | models)
@@ -170,15 +185,3 @@ def _half_nodes(flow: Flow, kinds: Mapping[str, str], half: str) -> list[int]:
         if kind == half and can_halve(flow, at, KINDS[half].dtype):
             nodes.append(at)
     return nodes
-
-
-def _masks(flow: Flow) -> set[str]:
-    """Floats that are not on the trunk, and are added to it."""
-    trunk = set(flow.trunk)
-    return {
-        name
-        for at in trunk
-        if flow.nodes[at].op_type in ("Add", "Where")
-        for name in flow.reads[at]
-        if flow.maker.get(name) not in trunk and flow.element_type(name) == TensorProto.FLOAT
-    }

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 from onnxruntime.quantization import (
     CalibrationDataReader,
     QuantType,
@@ -18,8 +18,10 @@ from onnxruntime.quantization import (
 )
 
 from routetune.model.graph import opset_of
+from routetune.model.parts.framing import converted
 from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import save
+from routetune.model.precision.overflow import probe_model
 from routetune.model.tensors import Tensors
 
 
@@ -34,7 +36,7 @@ def dynamic(model: onnx.ModelProto, folder: Path, seven_bits: bool) -> onnx.Mode
             use_external_data_format=True,
         )
 
-    return _through_files(model, folder, quantize)
+    return converted(model, lambda plain: _through_files(plain, folder, quantize))
 
 
 def calibrated(
@@ -73,16 +75,9 @@ def calibrated(
 def products_overflow() -> bool:
     """Whether this processor needs 7-bit weights: x86 without VNNI sums pairs in 16 bits."""
     rows, columns = np.full((8, 64), 255, np.uint8), np.full((64, 32), 127, np.int8)
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["rows", "columns"], ["sums"])],
-        "overflow",
-        [helper.make_tensor_value_info("rows", TensorProto.UINT8, rows.shape)],
-        [helper.make_tensor_value_info("sums", TensorProto.INT32, None)],
-        [numpy_helper.from_array(columns, "columns")],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-    session = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    return bool(session.run(None, {"rows": rows})[0].min() != 64 * 255 * 127)
+    session = ort.InferenceSession(probe_model(), providers=["CPUExecutionProvider"])
+    (sums,) = session.run(None, {"rows": rows, "columns": columns})
+    return bool(sums.min() != 64 * 255 * 127)
 
 
 class _Reader(CalibrationDataReader):
