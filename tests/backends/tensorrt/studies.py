@@ -149,3 +149,17 @@ SCENES = {
     ),
     "data-dependent inside": Scene(counted),
 }
+
+
+def with_defaults(folder, **given):
+    """`heat` and `axis` have stored values, and its samples have both."""
+    nodes = [
+        helper.make_node("Div", ["x", "heat"], ["scaled"]),
+        helper.make_node("ReduceSum", ["scaled", "axis"], ["y"]),
+    ]
+    stored = {"heat": np.float32([2]), "axis": np.array([0])}
+    inputs = [("x", FLOAT, [4]), ("heat", FLOAT, ["n"]), ("axis", INT64, [1]), ("idle", FLOAT, [1])]
+    study = Study(folder, models.make(nodes, inputs, [("y", FLOAT, [1])], stored))
+    for path in (study.backend.case.timed, *study.backend.case.samples):
+        tensors.save(Path(path), tensors.load(Path(path)) | stored | given)
+    return study

@@ -127,7 +127,8 @@ def test_the_folder_loads_on_its_own_wherever_it_is_moved(gpu, tmp_path, plugin)
         pass
     moved = shutil.move(study.build(), tmp_path / "best")
     files = {str(path.relative_to(moved)) for path in moved.rglob("*")}
-    assert files == {study.backend.engine_file, "load.py", "plugins", "plugins/00-libmine.so"}
+    plugins = {"plugins", "plugins/00-libmine.so"}
+    assert files == {study.backend.engine_file, "load.py", "tuned_on.json", *plugins}
     assert "routetune" not in (moved / "load.py").read_text()
     load = runpy.run_path(moved / "load.py")["load"]
     registry = import_module("tensorrt").get_plugin_registry()

@@ -2,13 +2,14 @@
 
 from importlib import import_module
 
+import numpy as np
 import pytest
 from onnx import helper
 
 from routetune.errors import ConfigError, RouteError
 from routetune.space.knobs import knobs_of
 from tests import graphs, models
-from tests.backends.tensorrt.studies import IO_TYPES, SCENES, Study, identity
+from tests.backends.tensorrt.studies import IO_TYPES, SCENES, Study, identity, with_defaults
 from tests.doubles.swap import doubles
 
 # TensorRT keeps its first logger for good, so the modules that hold it serve every test.
@@ -142,3 +143,21 @@ def test_each_precision_builds_and_keeps_the_models_types(trt, tmp_path, name, k
     wanted = {"fp16": {"HALF"}, "bf16": {"BF16"}, "mixed": {"HALF", "BF16", "INT8"}}
     assert inner & {"HALF", "BF16", "INT8"} == wanted.get(kind, {"INT8"})
     assert network.get_input(0).dtype.name == network.get_output(0).dtype.name == "FLOAT"
+
+
+def test_the_parser_takes_an_optional_input_for_a_constant(trt, tmp_path):
+    case = with_defaults(tmp_path).backend.case
+    network, parser = import_module("routetune.backends.tensorrt.build")._new_network()
+    assert parser.parse_from_file(case.model)
+    assert [network.get_input(at).name for at in range(network.num_inputs)] == ["x", "idle"]
+
+
+def test_an_optional_input_is_an_input_unless_the_parser_needs_a_constant(tmp_path, capsys):
+    folder = with_defaults(tmp_path).build()
+    assert dict(np.load(folder / "defaults.npz")) == {"heat": 2}
+    assert "needs axis to be constant" in capsys.readouterr().out
+
+
+def test_a_sample_cannot_change_what_the_parser_needs_constant(tmp_path):
+    with pytest.raises(ConfigError, match="'axis' to be constant"):
+        with_defaults(tmp_path, axis=np.array([-1])).build()

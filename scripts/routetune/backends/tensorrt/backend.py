@@ -45,7 +45,7 @@ class TensorRT(InProcess):
         from routetune.backends.tensorrt.build import build_engine
 
         with device.assigning_blame():
-            build_engine(self.case, route, folder, self.scratch)
+            build_engine(self.case, route, folder, self.scratch, device.environment())
 
     def open(self, folder: Path) -> Runner:
         device = _device()

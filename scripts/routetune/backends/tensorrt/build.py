@@ -3,28 +3,37 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import tensorrt as trt
 
+from routetune.backends.tensorrt.inputs import Inputs
 from routetune.backends.tensorrt.knobs import apply_route
 from routetune.backends.tensorrt.library import LOG, VERSION, builder, new_config
-from routetune.backends.tensorrt.load import ENGINE, PLUGINS, load_plugins
+from routetune.backends.tensorrt.load import ENGINE, PLUGINS, TUNED_ON, load_plugins
 from routetune.backends.tensorrt.profile import add_profile
 from routetune.backends.tensorrt.raw_output import overhear
 from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.files import Json, write_json
 from routetune.model.case import Case
+from routetune.model.tensors import save_user_file
 
 _TIMING_ITERATIONS = 8  # trtexec's default; the API's is 1
 _IGNORED = "invalid compilation option, ignored"
 _DISK_FULL = "No space left on device"
 
 
-def build_engine(case: Case, route: Mapping[str, str], folder: Path, scratch: Path) -> None:
+def build_engine(
+    case: Case, route: Mapping[str, str], folder: Path, scratch: Path, device: Json
+) -> None:
     try:
         _install_plugins(case, folder)
-        # The compiler's complaint about a knob goes past the logger, and the build succeeds.
-        plan, output = overhear(lambda: _build(case, route), scratch)
+        inputs = Inputs(case, scratch, _parses)
+        with TemporaryDirectory(dir=scratch) as temporary:
+            model = inputs.model_in(Path(temporary))
+            # The compiler's complaint about a knob goes past the logger, and the build succeeds.
+            plan, output = overhear(lambda: _build(case, route, inputs, model), scratch)
         if plan is None and _DISK_FULL in output:
             raise MachineError(f"A disk filled up during the build: {LOG.reason()}")
         if plan is None:
@@ -33,6 +42,9 @@ def build_engine(case: Case, route: Mapping[str, str], folder: Path, scratch: Pa
             raise RouteError(f"TensorRT ignored a part of the route: {ignored[0]}")
         (folder / ENGINE).write_bytes(memoryview(plan))
         shutil.copyfile(Path(__file__).with_name("load.py"), folder / "load.py")
+        write_json(folder / TUNED_ON, device | {"tensorrt": VERSION}, indent=2)
+        if inputs.defaults:
+            save_user_file(folder / "defaults.npz", inputs.defaults)
     except OSError as error:
         raise MachineError(f"The build cannot read or write a file: {error}") from error
 
@@ -46,25 +58,43 @@ def configured(route: Mapping[str, str]) -> Any:
     return config
 
 
-def _build(case: Case, route: Mapping[str, str]) -> Any:
+def _build(case: Case, route: Mapping[str, str], inputs: Inputs, model: Path) -> Any:
     """The serialized engine, or None."""
     LOG.forget()
     config = configured(route)
-    flags = 0  # from TensorRT 11 on, every network is strongly typed
-    if int(VERSION.partition(".")[0]) < 11:
-        flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
-    network = builder().create_network(flags)
-    parser = trt.OnnxParser(network, LOG)  # it owns the weights, so it must outlive the build
+    network, parser = _new_network()  # the parser owns the weights, so it must outlive the build
     # Given the path and not the bytes, the parser finds external weights by itself.
-    if not parser.parse_from_file(case.model):
+    if not parser.parse_from_file(str(model)):
         errors = [str(parser.get_error(index)) for index in range(parser.num_errors)]
         reason = " | ".join(errors[:3]) or LOG.reason()
         unknown = "plugin" in reason.lower()
         hint = " List the library that has this operator under `plugins:`." if unknown else ""
         raise ConfigError(f"TensorRT {VERSION} cannot parse {case.model}: {reason}{hint}")
+    _check_ports(network, inputs)
     add_profile(config, network, case)
     LOG.forget()
     return builder().build_serialized_network(network, config)
+
+
+def _new_network() -> tuple[Any, Any]:
+    flags = 0  # from TensorRT 11 on, every network is strongly typed
+    if int(VERSION.partition(".")[0]) < 11:
+        flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = builder().create_network(flags)
+    return network, trt.OnnxParser(network, LOG)
+
+
+def _parses(model: Path) -> bool:
+    _network, parser = _new_network()
+    return bool(parser.parse_from_file(str(model)))
+
+
+def _check_ports(network: Any, inputs: Inputs) -> None:
+    taken = {network.get_input(index).name for index in range(network.num_inputs)}
+    given = {network.get_output(index).name for index in range(network.num_outputs)}
+    if unlike := (taken ^ inputs.names) | (given ^ inputs.outputs):
+        names = ", ".join(map(repr, sorted(unlike)))
+        raise RouteError(f"The engine's inputs and outputs differ from the model's in {names}.")
 
 
 def _install_plugins(case: Case, folder: Path) -> None:

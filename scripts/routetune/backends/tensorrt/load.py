@@ -5,13 +5,16 @@
     engine = load()
     context = engine.create_execution_context()
 
-The engine runs only on the TensorRT version and the GPU model that it was built with.
+The engine runs only on the TensorRT version and the GPU model that it was built with, which
+tuned_on.json names. If there is a defaults.npz, it has the model's own values for those inputs that
+are optional in ONNX. An engine must be given them all.
 """
 
 from __future__ import annotations
 
 import ctypes
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ import tensorrt as trt
 
 ENGINE = "engine.plan"
 PLUGINS = "plugins"
+TUNED_ON = "tuned_on.json"
 
 _loggers: list[Any] = []  # TensorRT goes on using a logger without keeping it alive
 _libraries: dict[str, ctypes.CDLL] = {}  # by content: a second copy's plugins would clash
@@ -32,8 +36,21 @@ def load(folder: str | Path = Path(__file__).parent, logger: Any = None) -> Any:
     path = Path(folder) / ENGINE
     engine = trt.Runtime(logger).deserialize_cuda_engine(path.read_bytes())
     if engine is None:
-        raise RuntimeError(f"TensorRT {trt.__version__} cannot load {path}")
+        raise RuntimeError(f"TensorRT {trt.__version__} cannot load {path}.{_origin(Path(folder))}")
     return engine
+
+
+def _origin(folder: Path) -> str:
+    """TensorRT itself refuses another version's or another GPU's engine, but only logs why."""
+    try:
+        tuned = json.loads((folder / TUNED_ON).read_bytes())
+    except (OSError, ValueError):
+        return ""
+    return (
+        f" It was built with TensorRT {tuned['tensorrt']} on {tuned['device']} (compute capability "
+        f"{tuned['compute_capability']}), and loads only with that version on such a GPU. Anywhere "
+        "else, tune the model again. TensorRT's log has the details."
+    )
 
 
 def load_plugins(folder: Path, logger: Any) -> None:

@@ -20,13 +20,21 @@ def add_profile(config: Any, network: Any, case: Case) -> None:
     profile = builder().create_optimization_profile()
     try:
         for name in by_shape:
-            profile.set_shape(name, *(case.profiles[name][b] for b in ("min", "opt", "max")))
+            profile.set_shape(name, *_shape_range(case, name))
         for name, bounds in _value_ranges(case, by_value).items():
             profile.set_shape_input(name, *bounds)
     except (RuntimeError, ValueError) as error:
         raise ConfigError(f"TensorRT refuses the range of input '{name}': {error}") from error
     if config.add_optimization_profile(profile) < 0:
         raise ConfigError(f"TensorRT refuses the inputs' shapes: {LOG.reason()}")
+
+
+def _shape_range(case: Case, name: str) -> list[list[int]]:
+    """An optional input may have no declared range, and then spans the samples."""
+    if name in case.profiles:
+        return [case.profiles[name][bound] for bound in ("min", "opt", "max")]
+    rows = [list(tensors.load(Path(path))[name].shape) for path in (case.timed, *case.samples)]
+    return [np.min(rows, axis=0).tolist(), rows[0], np.max(rows, axis=0).tolist()]
 
 
 def _value_ranges(case: Case, names: list[str]) -> dict[str, list[list[int]]]:

@@ -106,6 +106,13 @@ class INetworkDefinition(Strict):
     def get_input(self, index):
         return ITensor(list(self._model.inputs.values())[index])
 
+    @property
+    def num_outputs(self):
+        return len(self._model.outputs)
+
+    def get_output(self, index):
+        return ITensor(list(self._model.outputs.values())[index])
+
 
 class OnnxParser(Strict):
     def __init__(self, network, logger):
