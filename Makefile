@@ -8,13 +8,13 @@ RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
-.PHONY: run test lint pocl chromium test-slurm test-gpu bench
+.PHONY: run test lint pocl chromium qemu test-slurm test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
 test: pocl
-	@$(MAKE) --no-print-directory --jobs 2 lint chromium
+	@$(MAKE) --no-print-directory --jobs 2 lint qemu
 	$(BIN)/pytest -n auto --ignore tests/gpu --ignore tests/slurm
 
 lint: $(VENV)/.installed-test
@@ -38,6 +38,13 @@ chromium: $(VENV)/.installed-test
 	  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
 	    chromium-headless-shell fonts-dejavu-core >/dev/null; } || \
 	  echo "There is no Chromium on PATH, so the report's browser tests will be skipped."
+
+# An engine's tests load it on emulated processors. It follows Chromium, since apt runs one at a time.
+qemu: chromium
+	@test "$$(uname -m)" != x86_64 || command -v qemu-x86_64 >/dev/null || { test "$$(id -u)" = 0 && \
+	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq \
+	    --no-install-recommends qemu-user >/dev/null; } || \
+	  echo "There is no qemu-x86_64 on PATH, so the tests on other processors will be skipped."
 
 # As root, on Debian or Ubuntu. It installs SLURM, and refuses a machine that has one configured.
 test-slurm: $(VENV)/.installed-test

@@ -3,17 +3,18 @@
 import hashlib
 from collections import ChainMap
 from collections.abc import Iterable, MutableMapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from onnx import GraphProto, TensorProto
+    from onnx import GraphProto, ModelProto, TensorProto
 
 
 def structure_digest(path: Path) -> str:
-    model = _messages()["ModelProto"].FromString(path.read_bytes())
+    model = parse_quickly(path)
     opsets = sorted(f"{opset.domain}:{opset.version}".encode() for opset in model.opset_import)
     functions = sorted(function.SerializeToString() for function in model.functions)
     return _hash([*opsets, *functions, _graph(model.graph, {}, path.parent, depth=0)]).hex()
@@ -55,6 +56,12 @@ def _tensor(tensor: "TensorProto", folder: Path) -> bytes:
     return _hash([f"{tensor.data_type} {list(tensor.dims)}".encode(), content])
 
 
+def parse_quickly(path: Path) -> "ModelProto":
+    model: ModelProto = _messages()["ModelProto"].FromString(path.read_bytes())
+    return model
+
+
+@cache
 def _messages() -> Any:
     """ONNX's protobuf classes alone. Importing its package would add a third to a trial's time."""
     package = find_spec("onnx")

@@ -16,6 +16,7 @@ from routetune.files import Json, file_digest, read_json_if_whole, remove_folder
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+PORTABLE = "portable"  # an engine's folder for use on other devices, which is no part of its size
 _ARRIVING, _LONGEST_ARRIVAL = ".arriving-", 24 * 3600
 
 
@@ -101,7 +102,7 @@ class Store:
             shutil.rmtree(draft)
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-        return sum(file["bytes"] for file in files.values())
+        return sum(file["bytes"] for name, file in files.items() if Path(name).parts[0] != PORTABLE)
 
     def remove_engine(self, route_id: str) -> None:
         remove_folder(self.engine(route_id))

@@ -1,4 +1,4 @@
-"""An engine here is the optimized ONNX file with its run-time options."""
+"""An engine here is the optimized ONNX file with its run-time options, and a portable model."""
 
 import ctypes
 import platform
@@ -15,9 +15,14 @@ from routetune.backends.in_process import InProcess, Runner
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
-from routetune.files import digest, made_once, write_json
+from routetune.files import Json, digest, made_once, write_json
+from routetune.model.interface import restore_interface
 from routetune.model.precision.target import Target
+from routetune.model.structure import parse_quickly
 from routetune.space.knobs import database
+from routetune.study.store import PORTABLE
+
+_FRAME = "frame.onnx"
 
 
 class OnnxRuntime(InProcess):
@@ -46,21 +51,36 @@ class OnnxRuntime(InProcess):
         write_json(folder / "options.json", options, indent=2)
         shutil.copyfile(load.__file__, folder / "load.py")
 
+        source = Path(self._quantized(route["-int8"]) if "-int8" in route else self.case.model)
+        shared, optimizers = self._shared(source), knobs.optimizers(route)
+        self._optimize(source, options, optimizers, folder)
+        engine = parse_quickly(folder / self.engine_file)
+        if restore_interface(engine, parse_quickly(shared / _FRAME)):
+            (folder / self.engine_file).write_bytes(engine.SerializeToString())
+
+        shutil.copytree(shared / PORTABLE, folder / PORTABLE, copy_function=_link)
+        unsigned = (
+            "unsigned.onnx" if (shared / PORTABLE / "unsigned.onnx").exists() else "model.onnx"
+        )
+        write_json(
+            folder / PORTABLE / "optimizers.json", optimizers | {"unsigned": unsigned}, indent=2
+        )
+        write_json(
+            folder / "tuned_on.json", {"device": _processor()} | load.machine(folder), indent=2
+        )
+
+    def _optimize(self, source: Path, options: Json, optimizers: Json, folder: Path) -> None:
         building = load.session_options(options | {"entries": {}}, folder.absolute())
-        building.graph_optimization_level = knobs.LEVELS[route.get("-level", "all")]
+        load.set_optimizers(building, optimizers)
         building.optimized_model_filepath = str(folder / self.engine_file)
         entries = {"session.disable_prepacking": "1"}  # this session never runs
-        if route.get("-gelu_approximation") == "on":
-            entries["optimization.enable_gelu_approximation"] = "1"
         if len(self.case.model_files) > 1:
             entries["session.optimized_model_external_initializers_file_name"] = "weights.bin"
         for key, value in entries.items():
             building.add_session_config_entry(key, value)
-        off = {k.removeprefix(knobs.OPTIMIZER) for k in route if k.startswith(knobs.OPTIMIZER)}
-        source = self._quantized(route["-int8"]) if "-int8" in route else self.case.model
         try:
             ort.InferenceSession(
-                source, building, ["CPUExecutionProvider"], disabled_optimizers=off
+                source, building, ["CPUExecutionProvider"], disabled_optimizers=optimizers["off"]
             )
         except Exception as error:  # its error classes share no base
             unknown = "is not a registered function/op" in str(error)
@@ -75,6 +95,19 @@ class OnnxRuntime(InProcess):
             ctypes.CDLL(None).malloc_trim(0)
         return int(psutil.Process().memory_info().rss)
 
+    def _shared(self, source: Path) -> Path:
+        """What all builds from one file have in common. A derived model's goes when that does."""
+
+        def write(folder: Path) -> None:
+            from routetune.backends.onnxruntime.portable import write_portable
+
+            outside = len(self.case.model_files) > 1
+            write_portable(source, outside, folder / PORTABLE, folder / _FRAME)
+
+        derived = source.parent.parent == self.scratch.absolute()
+        name = f"portable-{digest([str(source), self.case.digest])}"
+        return made_once((source.parent if derived else self.scratch) / name, write)
+
     def _quantized(self, kind: str) -> str:
         """Made once a run, since it takes longer than the rest of a build."""
 
@@ -87,6 +120,14 @@ class OnnxRuntime(InProcess):
 
         folder = self.scratch / f"int8-{digest([self.case.model, kind])}"
         return str(made_once(folder, quantize) / "model.onnx")
+
+
+def _link(source: str, target: str) -> None:
+    """A link costs a trial nothing, where a copy would write the whole model again."""
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:  # some file systems have none
+        shutil.copyfile(source, target)
 
 
 def _processor() -> str:

@@ -5,20 +5,15 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 
-import onnxruntime as ort
-
 from routetune.files import Json
 from routetune.space.knobs import Knob, Risk
 
 OPTIMIZER = "-optimizer:"
 LEVELS = {
-    name: getattr(ort.GraphOptimizationLevel, member)
-    for name, member in {
-        "none": "ORT_DISABLE_ALL",
-        "basic": "ORT_ENABLE_BASIC",
-        "extended": "ORT_ENABLE_EXTENDED",
-        "all": "ORT_ENABLE_ALL",
-    }.items()
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
 }
 # Rewrite rules are switched off by name as the transformers are, but the log does not list them.
 _RULES = (
@@ -64,6 +59,16 @@ def all_knobs(threads: int) -> Iterator[Knob]:
         swept=False,  # -precision covers it
         attributes=("accuracy_depends_on_batch",),
     )
+
+
+def optimizers(route: Mapping[str, str]) -> Json:
+    """How a graph is optimized, in a build and wherever the portable model is loaded."""
+    gelu = route.get("-gelu_approximation") == "on"
+    return {
+        "level": LEVELS[route.get("-level", "all")],
+        "entries": {"optimization.enable_gelu_approximation": "1"} if gelu else {},
+        "off": sorted(k.removeprefix(OPTIMIZER) for k in route if k.startswith(OPTIMIZER)),
+    }
 
 
 def run_time_options(route: Mapping[str, str], threads: int) -> Json:

@@ -7,7 +7,7 @@ from time import perf_counter, process_time, sleep
 import numpy as np
 
 from routetune.backends.in_process import Runner
-from routetune.backends.onnxruntime.load import load
+from routetune.backends.onnxruntime.load import load_measured
 from routetune.errors import RouteError
 from routetune.model.structure import structure_digest
 from routetune.model.tensors import Array, Tensors
@@ -19,7 +19,7 @@ class SessionRunner(Runner):
         self._folder = folder
         self._inputs: Tensors = {}
         try:
-            self._session = load(folder)
+            self._session = load_measured(folder.absolute())
         except Exception as error:  # ONNX Runtime's error classes share no base
             raise RouteError(f"The engine does not load: {error}") from error
 
