@@ -73,7 +73,10 @@ def make_unsigned(model: onnx.ModelProto, folder: Path) -> bool:
     """
     if model.functions:  # within one, nothing has a type
         model.CopyFrom(inliner.inline_local_functions(model))
-    typed = onnx.shape_inference.infer_shapes(model).graph
+    try:
+        typed = onnx.shape_inference.infer_shapes(model).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        typed = deepcopy(model.graph)  # the weights and zero points still have their types
     stored = {tensor.name: tensor for tensor in anchor(deepcopy(model), folder).graph.initializer}
     for port in model.graph.input:
         stored.pop(port.name, None)
