@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,10 @@ _LFS_POINTER = b"version https://git-lfs"
 def token() -> str:
     """A name part that no other writer, on any node, will pick."""
     return os.urandom(6).hex()
+
+
+def is_token(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{12}", name) is not None
 
 
 @contextmanager
@@ -60,8 +65,12 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def json_text(content: Json, indent: int | None = None) -> str:
+    return json.dumps(content, indent=indent, allow_nan=False) + "\n"
+
+
 def write_json(path: Path, content: Json, indent: int | None = None) -> None:
-    write_text(path, json.dumps(content, indent=indent, allow_nan=False) + "\n")
+    write_text(path, json_text(content, indent))
 
 
 def read_json(path: Path) -> Json:

@@ -12,7 +12,9 @@ from routetune.config import checked
 from routetune.errors import ConfigError
 from routetune.model.graph import inputs_of
 from routetune.model.shapes import resolve
+from routetune.report.results import publish_all
 from tests import models
+from tests.report.studies import sweep
 
 
 @pytest.mark.parametrize(
@@ -89,6 +91,15 @@ def test_bad_input_is_named(shell, refusal, line, cause):
     shell.results.mkdir()
     (shell.results / "summary.json").write_text("the user's own")
     assert cause in refusal(f"routetune {line}")
+
+
+def test_a_config_that_cannot_be_read_is_in_the_summary_as_a_failure(shell, refusal):
+    publish_all([sweep(2)], [])
+    refusal("routetune tune none.yaml -- --dry-run")
+    refusal("routetune routes none.yaml")
+    assert shell.study["verdict"] == "faster"
+    refusal("routetune tune none.yaml")
+    assert not shell.summary["studies"] and "none.yaml" in shell.summary["failures"][0]["error"]
 
 
 def test_help_imports_nothing_heavy():

@@ -45,5 +45,13 @@ def test_it_works_as_a_module_and_in_a_report(project):
     assert json.loads((project.folder / "shipped.json").read_text())["studies"][0]["speedup"] > 1.9
     assert "trials.csv" in (project.folder / "run.html").read_text()
 
+    for routes, status in (("-b=[on|off]", 0), ("-aa=on", 1)):
+        (project.folder / "own.json").write_text(
+            json.dumps({"tuning": tuning | {"routes": routes}})
+        )
+        assert snakemake(project, "--configfile", "own.json").returncode == status
+    assert json.loads((project.folder / "shipped.json").read_text())["studies"][0]["speedup"] == 1
+    assert not (project.results / "summary.json").exists()
+
     own.write_text(OWN.format(snakefile=str(ROOT / "Snakefile"), more='prefix: "sub"'))
     assert "prefix is not supported" in snakemake(project, "--configfile", "own.json").stderr

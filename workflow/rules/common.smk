@@ -64,7 +64,7 @@ def first_run(wildcards):
 
 
 def unfinished_studies(wildcards):
-    return expand(str(rules.publish.output[0]), run=launch.unfinished or list(launch.runs))
+    return expand(str(rules.publish.output[0]), run=launch.to_gather)
 
 
 def of_each_study(name):
@@ -122,6 +122,7 @@ def last_plan(wildcards):
 def job_of_index(wildcards):
     """The job of that route or, where the store has it, the first plan that lists it."""
     index = int(wildcards.index)
+    launch.check_route(wildcards.study, index)
     for plan, jobs in waves(launch.run_of(wildcards.study)):
         if index in jobs:
             return jobs[index]

@@ -37,7 +37,7 @@ rule route:
     input:
         job_of_index,
     output:
-        "results/{study}/routes/{index}.json",
+        update("results/{study}/routes/{index}.json"),
     log:
         "results/.runs/logs/{study}-{index}.log",
     localrule: True

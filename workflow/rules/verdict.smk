@@ -33,13 +33,16 @@ rule publish:
 
 
 rule gather:
-    """Writes the report, the summary and the table of trials, over all studies."""
+    """Writes the report, the summary and the table of trials, over all studies.
+
+    Without `update`, Snakemake would delete a file that the user has put there during the run.
+    """
     input:
         unfinished_studies,
     output:
-        report("results/report.html", category="routetune"),
-        report("results/summary.json", category="routetune"),
-        report("results/trials.csv", category="routetune"),
+        report(update("results/report.html"), category="routetune"),
+        report(update("results/summary.json"), category="routetune"),
+        report(update("results/trials.csv"), category="routetune"),
     log:
         "results/.runs/logs/gather.log",
     localrule: True

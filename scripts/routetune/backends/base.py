@@ -77,6 +77,7 @@ class Backend(ABC):
     """
 
     engine_file: ClassVar[str]  # the main file in an engine's folder
+    beside_engine: ClassVar[tuple[str, ...]] = ()  # patterns of all else that may be in it
 
     def __init__(self, settings: Settings, scratch: Path, workload: Workload | None = None) -> None:
         self.settings = settings

@@ -154,4 +154,8 @@ def main() -> None:
     try:
         app(words[:cut], prog_name="routetune", obj=words[cut + 1 :])
     except (RoutetuneError, OSError) as error:
+        if words[0] in _RUN_SNAKEMAKE:
+            from routetune.cli.workflow import note_refusal
+
+            note_refusal(words, error)
         sys.exit(f"routetune: {error}")

@@ -14,9 +14,9 @@ from routetune.cli.progress import Progress, Studies
 from routetune.cli.shapes import as_option
 from routetune.errors import ConfigError, KilledError
 from routetune.files import Json
+from routetune.jobs.failure import record_failure
 from routetune.jobs.launch import say
-from routetune.jobs.run import RUNS
-from routetune.report.results import RESULTS
+from routetune.report.results import GATHERED_NAMES, gathered_files
 from routetune.schemas import FLOW
 
 _PROFILES = FLOW / "profiles"
@@ -34,7 +34,6 @@ _ELSEWHERE = r"--profile|--executor|-e"
 # Left out, with the indented lines below them. Snakemake's usage alone is a hundred lines.
 _CHATTER = re.compile(r"usage: |Using .*for setting default command line arguments")
 _INTERRUPTED = re.compile(r"Traceback|KeyboardInterrupt")  # of a process that was starting up
-_WRITTEN = ("summary.json", "trials.csv", "report.html", "*/best", "*/routes", "*/policy.json")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def run(
     for flags, remedy in _REFUSED.items():
         if flag := _find(flags, arguments):
             raise ConfigError(f"{flag} cannot be handed to Snakemake. {remedy}.")
-    _check_results_are_ours()
+    gathered_files().check(GATHERED_NAMES)  # the workflow would too, but only after its probe
     studies = Studies(watch)
     # A cluster's jobs read the config too, so it is in the working directory.
     Path(".snakemake").mkdir(exist_ok=True)
@@ -83,19 +82,15 @@ def run(
     return Ending(status, studies.found)
 
 
+def note_refusal(words: Sequence[str], error: Exception) -> None:
+    """Of a command that was to run the workflow, and failed before that could say so itself."""
+    if not _find(f"{_INQUIRIES}|--dryRun", [word for word in words if word != "--verbose"]):
+        record_failure(str(error))
+
+
 def _find(flags: str, arguments: Sequence[str]) -> str | None:
     names = (word.partition("=")[0] for word in arguments)
     return next((name for name in names if re.fullmatch(flags, name)), None)
-
-
-def _check_results_are_ours() -> None:
-    if RUNS.exists() or (RESULTS / ".store").exists():
-        return
-    for path in (path for pattern in _WRITTEN for path in RESULTS.glob(pattern)):
-        raise ConfigError(
-            f"{path} is not from an earlier run, and this one could replace it. "
-            f"Work in another directory, or allow it with: mkdir {RUNS}"
-        )
 
 
 def _arguments(configfile: str, given: Sequence[str]) -> list[str]:

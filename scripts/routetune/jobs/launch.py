@@ -1,26 +1,29 @@
 """Starts each study's run, or finds that its last one stands. The Snakefile imports only this."""
 
-import errno
 import fcntl
 import logging
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from routetune.errors import ConfigError, RoutetuneError
-from routetune.files import Json, digest, read_json, remove_folder, token, write_json
+from routetune.files import Json, digest, is_token, read_json, remove_folder, token, write_json
 from routetune.jobs import cluster
 from routetune.jobs.devices import MOST_POOLS
+from routetune.jobs.failure import NO_LOCKS, lock_results, record_failure, withdraw_summary
 from routetune.jobs.requests import Requests
 from routetune.jobs.run import GATHERED, RUNS, error_of
 from routetune.jobs.seal import is_intact, terms_of
+from routetune.jobs.source import note_earlier_sources
 from routetune.report.console import describe
-from routetune.report.results import RESULTS, SUMMARY
+from routetune.report.results import GATHERED_NAMES, SUMMARY, gathered_files, study_files
 from routetune.study.slots import lock
+from routetune.written import Written
 
 _EXAMPLE = Path("config/config.yaml")
 RESOURCES = ("gpu", "gpu_model", "runtime", "mem_mb", *(f"pool_{n}" for n in range(MOST_POOLS)))
@@ -47,20 +50,49 @@ class Launch:
         """Each study's request, by the id of its run."""
         try:
             return self._start()
-        except RoutetuneError as error:
-            raise SystemExit(f"routetune: {error}") from None
-        except OSError as error:
-            raise SystemExit(f"routetune: cannot start: {error}") from None
+        except (RoutetuneError, OSError) as error:
+            self._refuse(error)
 
-    @property
-    def unfinished(self) -> list[str]:
-        return [run for run in self.runs if run not in self._standing]
+    @cached_property
+    def to_gather(self) -> list[str]:
+        """The runs that the summary waits for. Asking means that this run is to write one."""
+        unfinished = [run for run in self.runs if run not in self._standing]
+        # A study's first plan checks this too, but --delete-all-output would never get there.
+        if not unfinished or self._workflow.executor_plugin is None:
+            self._check(gathered_files(), GATHERED_NAMES)
+        if self._live and not self._done:
+            # Now, since nothing of ours runs after kill -9, or after a failure within a module.
+            withdraw_summary()
+            self._workflow.iocache.clear()
+        return unfinished or list(self.runs)
 
     @property
     def done(self) -> bool:
         """Whether every study stands, and the summary is of just these."""
         # With no executor, as for --report, the whole DAG is what is asked for.
         return bool(self.runs) and self._done and self._workflow.executor_plugin is not None
+
+    @property
+    def _live(self) -> bool:
+        return self._workflow.executor_plugin is not None and not self._workflow.dryrun
+
+    def check_route(self, study: str, index: int) -> None:
+        """Before Snakemake takes the file for its own."""
+        self._check(study_files(study), [f"routes/{index}.json"])
+
+    def _check(self, files: Written, names: Iterable[str]) -> None:
+        try:
+            files.check(names)
+        except (RoutetuneError, OSError) as error:
+            self._refuse(error)
+
+    def _refuse(self, error: Exception) -> NoReturn:
+        message = f"cannot start: {error}" if isinstance(error, OSError) else str(error)
+        if self._live:
+            while self._locks:
+                os.close(self._locks.pop())
+            record_failure(message)
+        raise SystemExit(f"routetune: {message}") from None
 
     def run_of(self, study: str) -> str:
         return next(run for run, request in self.runs.items() if request["name"] == study)
@@ -93,9 +125,7 @@ class Launch:
         requests = Requests(workflow, self._say).of(self._config)
         if workflow.touch:
             raise ConfigError("--touch cannot stand in for a measurement. Run without it.")
-        live = workflow.executor_plugin is not None and not workflow.dryrun
-        if live:
-            RUNS.mkdir(parents=True, exist_ok=True)
+        if self._live:
             self._take_over()
         sealed = {str(terms_of(path)): path.parent for path in RUNS.glob("*/seal.json")}
         runs = {}
@@ -110,15 +140,20 @@ class Launch:
         self._done = terms_of(GATHERED) == list(runs) and is_intact(GATHERED)
         if not self._done:
             workflow.dag.forcefiles.add(str(SUMMARY))
-        if live:
+        if self._live:
             self._write(runs)
             if workflow.non_local_exec:
                 cluster.poll_when_jobs_end(workflow.executor_plugin.executor)
         return runs
 
     def _write(self, runs: dict[str, Json]) -> None:
+        gathered_files().adopt()
+        note_earlier_sources()
+        for request in runs.values():
+            if (files := study_files(request["name"])).folder.is_dir():
+                files.adopt()
         for folder in filter(Path.is_dir, list(RUNS.iterdir())):
-            if folder.name not in self._standing:
+            if is_token(folder.name.removeprefix(".")) and folder.name not in self._standing:
                 remove_folder(folder)
         write_json(RUNS / "runs.json", {"runs": list(runs)})
         for run, request in runs.items():
@@ -131,17 +166,14 @@ class Launch:
             GATHERED.unlink(missing_ok=True)
 
     def _take_over(self) -> None:
-        """Snakemake's own lock outlives kill -9, so the profile turns it off in favour of these."""
-        self._locks.append(os.open(RUNS / "run.lock", os.O_RDWR | os.O_CREAT, 0o666))
+        self._locks.append(lock_results())
         try:
-            if not lock(self._locks[0]):
-                raise ConfigError(f"Another run is using {RESULTS.absolute()}. Wait for it to end.")
             with (RUNS / "jobs.lock").open("a+") as jobs:
                 if not lock(jobs.fileno()):
                     say("routetune: waiting for the jobs that an earlier run left behind.")
                     fcntl.flock(jobs, fcntl.LOCK_EX)
-        except OSError as error:  # a cluster's file system may have no locks
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
                 raise
 
     def _stands(self, folder: Path, request: Json) -> bool:
@@ -163,7 +195,7 @@ class Launch:
         if "runs" not in vars(self):
             return  # a workflow that has this one as a module has not needed it
         runs = self.runs
-        if not succeeded and not self._done:
+        if not succeeded:
             _step("salvage", RUNS / next(iter(runs)), {})
         if GATHERED.exists() and not self._done:
             say("\n" + describe(read_json(SUMMARY)))

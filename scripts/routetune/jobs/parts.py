@@ -4,15 +4,18 @@ from functools import cached_property
 from pathlib import Path
 
 from routetune.errors import ConfigError
-from routetune.files import file_digest, remove_folder
+from routetune.files import file_digest, remove_folder, token
+from routetune.jobs.room import files_of
 from routetune.jobs.run import Run
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.parts.folder import INDEX, edited, merge, read_index
+from routetune.model.parts.folder import edited, merge, read_index, split
 from routetune.model.parts.running import Cpu
 from routetune.model.prepare import prepare_case
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
+from routetune.report.results import study_files
+from routetune.study.store import holds
 
 _MOST_SAMPLES = 16
 
@@ -65,19 +68,28 @@ class Parts:
         assert self.index, "the rules split first"
         return merge(self.folder, self.index, path)
 
-    def replace_with(self, draft: Path) -> None:
-        """Files that users have put beside the parts are carried over."""
-        rows = self.index["parts"] if self.index else []
-        ours = {self.folder / name for row in rows for name in row["samples"]}
-        ours |= {*self.files, self.folder / INDEX}
-        for path in filter(Path.is_file, self.folder.rglob("*")):
-            if path not in ours:
-                (copy := draft / path.relative_to(self.folder)).parent.mkdir(
-                    exist_ok=True, parents=True
-                )
-                if copy.exists():
-                    raise ConfigError(f"{path} is in the way of the new parts. Move it away.")
-                copy.hardlink_to(path)
-        self.folder.parent.mkdir(exist_ok=True)
-        remove_folder(self.folder)
-        draft.rename(self.folder)
+    def hand_over(self, draft: Path, under: str, last: str) -> None:
+        """Puts a draft's files in a folder of the study. `last` is there only while all are."""
+        paths = sorted(filter(Path.is_file, draft.rglob("*")), key=lambda p: p == draft / last)
+        files = files_of(self._run, also_read=self.case.sources)
+        new = {f"{under}/{path.relative_to(draft)}": path for path in paths}
+        files.replace(new, stale=files.names(under))
+        remove_folder(draft)
+
+    def claim_earlier_merge(self) -> None:
+        """One without a receipt is ours if the parts give the same bytes, edited or as split."""
+        files = study_files(self._run.name)
+        merged = files.folder / "merged"
+        if not self.index or files.names("merged") or not (merged / "model.onnx").is_file():
+            return
+        for as_split in (False, True) if self.edited else (False,):
+            draft = self._run.scratch / token()
+            folder = draft / "parts" if as_split else self.folder
+            index = split(self.source, [], self.cpu, folder) if as_split else self.index
+            merge(folder, index, draft / "merged/model.onnx")
+            made = {path.name: {"sha256": file_digest(path)} for path in draft.glob("merged/*")}
+            remove_folder(draft)
+            if holds(merged, {"files": made}):
+                for name in made:
+                    files.claim(f"merged/{name}")
+                return

@@ -1,19 +1,31 @@
 """Writes the result files: one for each trial, the table, the summary and the page."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from routetune.files import Json, read_json_if_whole, write_json
+from routetune.files import Json, json_text, write_json
+from routetune.report import earlier
 from routetune.report.table import COLUMNS, write_table
 from routetune.schemas import problem
 from routetune.space.space import Space
 from routetune.study.ledger import Entry
 from routetune.study.store import FORMAT, Store
 from routetune.study.trials import Trial
+from routetune.written import Written
 
 RESULTS = Path("results")
 SUMMARY, TABLE, PAGE = RESULTS / "summary.json", RESULTS / "trials.csv", RESULTS / "report.html"
+GATHERED_NAMES = (PAGE.name, TABLE.name, SUMMARY.name)
+_DRAFTS = RESULTS / ".runs" / "drafts"
+
+
+def gathered_files() -> Written:
+    return Written(RESULTS, earlier.of_results)
+
+
+def study_files(study: str, reading: Collection[Path] = ()) -> Written:
+    return Written(RESULTS / study, earlier.of_study, reading)
 
 
 def trial_file(study: str, index: int) -> Path:
@@ -42,9 +54,7 @@ def publish_trial(study: str, space: Space, store: Store, entry: Entry, trial: T
         key: record.get(key)
         for key in ("log_tail", "build_s", "engine_bytes", "memory_bytes", "accuracy", "timing")
     }
-    path = trial_file(study, entry.index)
-    if read_json_if_whole(path) != document:
-        write_json(path, document)
+    study_files(study).write(f"routes/{entry.index}.json", json_text(document))
     return document
 
 
@@ -57,10 +67,8 @@ def publish_study(
         document = _valid("trial", publish_trial(study["name"], space, store, entry, trial))
         flat = (document["timing"] or {}) | document
         rows.append({column: flat.get(column) for column in COLUMNS} | {"eligible": trial.eligible})
-    current = {f"{entry.index}.json" for entry, _ in trials}
-    for path in (RESULTS / study["name"] / "routes").glob("*.json"):
-        if path.name not in current:
-            path.unlink()
+    files, current = study_files(study["name"]), {f"routes/{e.index}.json" for e, _ in trials}
+    files.remove(name for name in files.names("routes") if name not in current)
     return {"study": study, "trials": rows}
 
 
@@ -68,10 +76,14 @@ def publish_all(published: Sequence[Json], failures: Sequence[Json]) -> list[Pat
     """Gives the files that it wrote."""
     from routetune.report.page.render import write_page  # a trial's job must start quickly
 
-    write_table(TABLE, (trial for one in published for trial in one["trials"]))
+    (files := gathered_files()).check(GATHERED_NAMES)
+    files.remove(GATHERED_NAMES)  # while the drafts are still those that they were copied from
+    write_table(_DRAFTS / TABLE.name, (trial for one in published for trial in one["trials"]))
     summary = {"format": FORMAT, "studies": [one["study"] for one in published]}
-    write_json(SUMMARY, _valid("summary", summary | {"failures": list(failures)}), indent=2)
-    write_page(PAGE, published, failures)
+    summary = _valid("summary", summary | {"failures": list(failures)})
+    write_json(_DRAFTS / SUMMARY.name, summary, indent=2)
+    write_page(_DRAFTS / PAGE.name, published, failures)
+    files.replace({name: _DRAFTS / name for name in GATHERED_NAMES})
     return [SUMMARY, TABLE, PAGE]
 
 

@@ -13,10 +13,8 @@ from routetune.measure.tolerance import Tolerance
 def main(run: Run, done: str) -> None:
     parts, draft = Parts(run), run.scratch / token()
     parts.merge(draft / "model.onnx")
-    (folder := parts.folder.with_name("merged")).mkdir(exist_ok=True)
-    (folder / "model.weights").unlink(missing_ok=True)
-    for path in draft.iterdir():
-        path.replace(folder / path.name)
+    parts.hand_over(draft, "merged", last="model.onnx")
+    folder = parts.folder.with_name("merged")
     run.say(f"{folder / 'model.onnx'} is the parts as one model. {_check(run, parts, folder)}")
     write_text(Path(done), "")
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from routetune.files import read_json, write_json
 from routetune.jobs.engines import wanted
+from routetune.jobs.room import check_room
 from routetune.jobs.rounds import Rounds
 from routetune.jobs.run import Run
 from routetune.study.finalists import finalists
@@ -19,6 +20,7 @@ _FEWEST_JOBS_PER_SLOT = 8  # in a whole wave, where trials share jobs
 
 def main(run: Run, wave: str) -> None:
     if wave == "0":
+        check_room(run)
         run.store.remove_damaged_engines()
         if run.request["retry"]:
             run.store.forget_failures_and_verdicts()

@@ -9,6 +9,7 @@ from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import Json, file_stamp, read_user_text, write_json
 from routetune.jobs.run import Run
+from routetune.jobs.source import source_of
 
 
 def main(run: Run) -> None:
@@ -26,7 +27,9 @@ def main(run: Run) -> None:
     write_json(
         run.folder / "workload.json",
         texts
-        | {"workload": asdict(workload), "stamps": stamps, "engine_file": backend.engine_file},
+        | {"workload": asdict(workload), "stamps": stamps, "engine_file": backend.engine_file}
+        | {"beside_engine": backend.beside_engine}
+        | {"source": source_of(run.settings, workload.identity)},
     )
 
 

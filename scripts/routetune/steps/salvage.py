@@ -1,6 +1,10 @@
 """Publishes what each study had measured when the run was interrupted or a job failed."""
 
+from contextlib import suppress
+
+from routetune.errors import ConfigError
 from routetune.files import Json
+from routetune.jobs.best import hand_over
 from routetune.jobs.outcome import Outcome
 from routetune.jobs.run import Run, all_runs
 from routetune.report.results import RESULTS
@@ -12,8 +16,10 @@ from routetune.study.store import holds
 def main(run: Run) -> None:
     for one in all_runs(run.log):
         if (one.folder / "ledger.json").exists() and not one.published.exists():
-            _salvage(one)
-    gather.main(run)
+            with suppress(ConfigError):  # a file in one study's way must not cost the summary
+                _salvage(one)
+    with suppress(ConfigError):  # nor hide the error that stopped the run
+        gather.main(run)
 
 
 def _salvage(run: Run) -> None:
@@ -28,6 +34,7 @@ def _salvage(run: Run) -> None:
     eligible = {route.id: route for route, trial in outcome.trials.items() if trial.eligible}
     won = eligible.get(verdict["winner"]) if verdict else None
     if verdict and won and holds(best, {"files": verdict["files"][won.id]}):
+        hand_over(run, won, verdict["files"][won.id])  # for its manifest
         winner, engine = won, best
     else:
         verdict = None

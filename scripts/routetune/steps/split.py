@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from routetune.errors import ConfigError
 from routetune.files import token, write_json, write_text
 from routetune.jobs.parts import Parts
 from routetune.jobs.run import Run
@@ -11,14 +10,13 @@ from routetune.model.parts.folder import INDEX, split
 
 def main(run: Run, done: str) -> None:
     parts = Parts(run)
+    parts.claim_earlier_merge()
     index = parts.index
     if index is None or not (parts.edited or index.get("case") == parts.case.digest):
-        if index is None and parts.folder.exists():
-            raise ConfigError(f"{parts.folder} has no index, so it is not replaced. Move it away.")
         draft = run.scratch / token()
         index = split(parts.source, parts.samples, parts.cpu, draft) | {"case": parts.case.digest}
         write_json(draft / INDEX, index, indent=2)
-        parts.replace_with(draft)
+        parts.hand_over(draft, "parts", last=INDEX)
     if index["fault"]:
         run.say(index["fault"])
     tunable = [row for row in index["parts"] if row["tunable"]]

@@ -5,6 +5,7 @@ Many writers on many machines may share it without locks, since all arrives by a
 
 import errno
 import os
+import re
 import shutil
 import stat
 import time
@@ -12,11 +13,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from routetune.files import Json, file_digest, read_json_if_whole, remove_folder, token, write_json
+from routetune.files import (
+    Json,
+    file_digest,
+    is_token,
+    read_json_if_whole,
+    remove_folder,
+    token,
+    write_json,
+)
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 _ARRIVING, _LONGEST_ARRIVAL = ".arriving-", 24 * 3600
+_DIGEST = re.compile("[0-9a-f]{16}")  # the names that we give. Anything else is the user's.
 
 
 class Store:
@@ -68,7 +78,8 @@ class Store:
         return self.folder / "engines" / route_id
 
     def engine_ids(self) -> list[str]:
-        return sorted(path.name for path in (self.folder / "engines").glob("[!.]*"))
+        folders = (self.folder / "engines").glob("*")
+        return sorted(path.name for path in folders if _DIGEST.fullmatch(path.name))
 
     def manifest(self, route_id: str) -> Json | None:
         """An engine's files and its own accuracy, or None where a file is gone or cut off."""
@@ -98,20 +109,35 @@ class Store:
         try:
             draft.rename(self.engine(route_id))
         except OSError as error:
-            shutil.rmtree(draft)
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
+            if self.manifest(route_id) is None:  # the folder was left for the user's files in it
+                for name in (*files, MANIFEST):
+                    (self.engine(route_id) / name).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / name).replace(self.engine(route_id) / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
         return sum(file["bytes"] for file in files.values())
 
     def remove_engine(self, route_id: str) -> None:
-        remove_folder(self.engine(route_id))
+        """Only the files that its manifest lists. All go at once, where it has no others."""
+        folder = self.engine(route_id)
+        listed = (read_json_if_whole(folder / MANIFEST) or {}).get("files", {})
+        ours = [folder / name for name in (MANIFEST, *listed)]
+        found = (path for path in folder.rglob("*") if path.parent.name != "__pycache__")
+        with suppress(FileNotFoundError):  # another writer is doing the same
+            if all(path in ours or path.is_dir() for path in found):
+                remove_folder(folder)
+            else:
+                for path in ours:
+                    path.unlink(missing_ok=True)
 
     def forget_failures_and_verdicts(self) -> None:
         for name in self.names("trials"):
-            if (self.read("trials", name) or {}).get("status") != "measured":
+            if (trial := self.read("trials", name)) and trial.get("status") != "measured":
                 self.path("trials", name).unlink(missing_ok=True)
         for name in self.names("verdicts"):
-            if name != "latest":
+            if name != "latest" and self.read("verdicts", name):
                 self.path("verdicts", name).unlink(missing_ok=True)
 
     def remove_damaged_engines(self) -> None:
@@ -122,7 +148,8 @@ class Store:
         for leftover in (self.folder / "engines").glob(".*"):
             with suppress(FileNotFoundError):
                 young = time.time() - leftover.stat().st_ctime < _LONGEST_ARRIVAL
-                if not (young and leftover.name.startswith(_ARRIVING)):
+                ours = is_token(leftover.name.removeprefix(_ARRIVING).removeprefix("."))
+                if ours and not (young and leftover.name.startswith(_ARRIVING)):
                     shutil.rmtree(leftover, ignore_errors=True)
 
 

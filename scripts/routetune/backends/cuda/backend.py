@@ -9,6 +9,7 @@ from routetune.errors import ConfigError
 
 class Cuda(KernelBackend):
     source_file, program_file = "kernel.cu", "kernel.cubin"
+    beside_engine = (*KernelBackend.beside_engine, source_file, program_file)
 
     def prepare(self) -> Workload:
         workload = super().prepare()

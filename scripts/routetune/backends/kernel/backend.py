@@ -26,6 +26,7 @@ class KernelBackend(InProcess):
     """Of InProcess it keeps the timing beside the default, and replaces all that is about ONNX."""
 
     engine_file = table.JSON_FILE
+    beside_engine: ClassVar[tuple[str, ...]] = (table.CLTUNER_FILE,)
     source_file: ClassVar[str]  # in an engine's folder: the source, with its headers and defines
     program_file: ClassVar[str]  # what is loaded, which may be the same
 

@@ -23,6 +23,7 @@ from routetune.space.knobs import database
 class OnnxRuntime(InProcess):
     engine_file = "model.onnx"
     takes_seeds = True
+    beside_engine = ("load.py", "options.json", "weights.bin", "[0-9]-*.so*")
     target = Target(
         kinds=("int8", "int8_smooth", "int8_rows", "int8_both"),
         dynamic=("MatMul", "Attention", "LSTM"),

@@ -7,6 +7,7 @@ from routetune.backends.kernel.device import KernelDevice
 class OpenCL(KernelBackend):
     # A driver's binaries are its own affair, so the source is the program.
     source_file = program_file = "kernel.cl"
+    beside_engine = (*KernelBackend.beside_engine, source_file)
 
     def open_device(self) -> KernelDevice:
         from routetune.backends.opencl.choice import choose_device

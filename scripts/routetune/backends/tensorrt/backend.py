@@ -14,6 +14,7 @@ class TensorRT(InProcess):
     """Its methods import the modules that need TensorRT only after `_device` has passed."""
 
     engine_file = "engine.plan"
+    beside_engine = ("load.py", "plugins/[0-9][0-9]-*")
     computes_in = "float16"  # TF32, which is on by default, has the same 10 bits of mantissa
     target = Target(
         kinds=("fp16", "bf16", "int8", "int8_smooth"),

@@ -17,6 +17,7 @@ from routetune.report.page.effects import effects
 from routetune.report.page.finalists import finalists
 from routetune.report.page.listing import listing
 from routetune.report.page.loading import snippet
+from routetune.report.page.paths import Paths
 from routetune.report.page.precision import precision
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
@@ -27,10 +28,11 @@ _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
 def write_page(path: Path, published: Sequence[Json], failures: Sequence[Json]) -> None:
-    studies = [Study(one["study"], one["trials"]) for one in published]
+    paths = Paths()
+    studies = [_study(one, paths) for one in published]
     ends = [end for study in studies for end in study.summary["speedup_interval"]]
     script = _asset("page.js")
-    template = _environment().get_template("page.html")
+    template = _environment(paths).get_template("page.html")
     page = template.render(
         studies=studies,
         errors={failure["name"]: failure["error"] for failure in failures},
@@ -44,8 +46,15 @@ def write_page(path: Path, published: Sequence[Json], failures: Sequence[Json]) 
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _environment() -> Environment:
+def _study(published: Json, paths: Paths) -> Study:
+    """Paths go before any text is cut short, but for those of the files that the page reads."""
+    read = {key: published["study"][key] for key in ("engine", "policy")}
+    return Study(paths.hidden(published["study"]) | read, paths.hidden(published["trials"]))
+
+
+def _environment(paths: Paths) -> Environment:
     environment = Environment(
+        finalize=paths.hidden,  # whatever a template prints, wherever it has it from
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
