@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests import models
@@ -143,7 +144,8 @@ def test_the_model_being_tuned_is_not_replaced_though_we_wrote_it(net):
     assert contents(net.results / "model") == before
 
 
-def test_a_merged_model_is_replaced_only_if_it_is_ours(net):
+@pytest.mark.parametrize("since", ["new weights", "an edit"])
+def test_a_merged_model_is_replaced_only_if_it_is_ours(net, since):
     net.run("merge")
     merged, mine = (
         net.results / "model/merged/model.onnx",
@@ -152,7 +154,12 @@ def test_a_merged_model_is_replaced_only_if_it_is_ours(net):
     first = merged.read_bytes()
     put(mine)
     shutil.rmtree(net.results / "model/.written")
-    save(net, "a/model.onnx", seed=1)
+    if since == "new weights":
+        save(net, "a/model.onnx", seed=1)
+    else:
+        part = onnx.load(path := net.results / "model/parts/0.onnx")
+        part.graph.node[0].name = "edited"
+        onnx.save(part, path)
     net.run("merge")
     assert merged.read_bytes() != first and mine.read_text() == "the user's"
     put(merged)
@@ -171,6 +178,17 @@ def test_another_model_of_the_same_name_is_refused_but_new_weights_are_not(net):
     net.results, net.env["TMPDIR"] = net.folder / "results", str(net.folder)
     net.run(model=str(net.folder / save(net, "a/model.onnx", seed=2)))
     assert "is replaced by that of b/model.onnx" in net.run(model="b/model.onnx", mode="normal")
+
+
+def test_results_from_before_sources_were_recorded_still_know_their_model(tuned):
+    for path in (*tuned.results.glob(".runs/*/workload.json"), *tuned.results.glob("*/best/m*")):
+        document = json.loads(path.read_text())
+        del document["source"]
+        path.write_text(json.dumps(document))
+    shutil.rmtree(tuned.results / "model/.written")
+    put(tuned.folder / "b/model.onnx")
+    tuned.config["trtexec"][3] = "--onnx=b/model.onnx"
+    assert "holds the engine of model.onnx" in tuned.run(ok=False)
 
 
 def test_the_manifest_has_this_runs_losses_where_the_engine_is_the_same(net):

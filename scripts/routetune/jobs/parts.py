@@ -80,12 +80,12 @@ class Parts:
         """One without a receipt is ours if the parts give the same bytes, edited or as split."""
         files = study_files(self._run.name)
         merged = files.folder / "merged"
-        if not self.index or files.names("merged") or not (merged / "model.onnx").is_file():
+        if files.names("merged") or not (merged / "model.onnx").is_file():
             return
-        for as_split in (False, True) if self.edited else (False,):
+        for index in (self.index, None) if self.index else (None,):
             draft = self._run.scratch / token()
-            folder = draft / "parts" if as_split else self.folder
-            index = split(self.source, [], self.cpu, folder) if as_split else self.index
+            folder = self.folder if index else draft / "parts"
+            index = index or split(self.source, self.samples, self.cpu, folder)
             merge(folder, index, draft / "merged/model.onnx")
             made = {path.name: {"sha256": file_digest(path)} for path in draft.glob("merged/*")}
             remove_folder(draft)
