@@ -156,4 +156,8 @@ def main() -> None:
         ours = words[:cut] if words[:1] == ["trtexec"] else spread(words[:cut])
         app(ours, prog_name="routetune", obj=words[cut + 1 :])
     except (RoutetuneError, OSError) as error:
+        if words[0] in _RUN_SNAKEMAKE:
+            from routetune.cli.workflow import note_refusal
+
+            note_refusal(words, error)
         sys.exit(f"routetune: {error}")

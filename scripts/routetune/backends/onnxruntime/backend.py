@@ -28,6 +28,10 @@ _FRAME = "frame.onnx"
 class OnnxRuntime(InProcess):
     engine_file = "model.onnx"
     takes_seeds = True
+    beside_engine = (
+        *("load.py", "options.json", "tuned_on.json", "weights.bin", "[0-9]-*.so*"),
+        *(f"{PORTABLE}/{name}.*" for name in ("model", "unsigned", "overflow", "optimizers")),
+    )
     target = Target(
         kinds=("int8", "int8_smooth", "int8_rows", "int8_both"),
         dynamic=("MatMul", "Attention", "LSTM"),
