@@ -34,7 +34,7 @@ def common_factor(rng):
 
 
 def common_offset(rng):
-    return 1000 + normal(rng, 4, 256) / 20, 1000 + normal(rng, 4, 256) / 20, "row"
+    return 1000 + normal(rng, 4, 256) / 20, 1000 + normal(rng, 4, 256) / 20, ""
 
 
 def offset_of_one_value(rng):
@@ -140,6 +140,15 @@ def test_values_that_happen_to_be_small_need_no_more_digits_than_the_rest(shape,
     if rectified:
         pairs = [(np.maximum(a, 0), np.maximum(r, 0)) for a, r in pairs]
     assert breach("lInf", pairs, 0.02) is None
+
+
+def test_channels_that_a_relu_seldom_lets_through_are_no_stricter_than_the_rest():
+    rng = np.random.default_rng(2)
+    offsets, pairs = 3 * normal(rng, 256), []
+    for _ in range(4):
+        exact = offsets + normal(rng, 64, 256)
+        pairs.append((np.maximum(exact + 0.02 * normal(rng, 64, 256), 0), np.maximum(exact, 0)))
+    assert breach("cos", pairs, 1e-3) is None
 
 
 def test_a_channel_that_cancels_to_zero_may_hold_any_rounding():

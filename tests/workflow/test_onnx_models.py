@@ -72,8 +72,8 @@ def test_a_default_that_misses_the_users_references_stops_the_run(mlp):
     np.savez(mlp.folder / "x.npz", x=np.ones((4, 32)))
     np.savez(mlp.folder / "y.npz", y=np.full((4, 32), -5.0))
     output = mlp.run(ok=False, inputs=["x.npz"], references=["y.npz"])
-    assert "The default route itself fails the accuracy check: output 'y'" in output
-    assert len(builds(mlp)) == 1
+    assert "The model itself does not give the outputs in `references`: output 'y'" in output
+    assert not builds(mlp)
 
 
 def test_a_fixed_knob_does_not_become_the_reference_of_other_runs(mlp):

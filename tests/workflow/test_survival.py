@@ -41,11 +41,12 @@ def test_a_route_that_crashes_hangs_or_half_answers_is_recorded(project):
     assert project.new_builds() == ["-a=on", "-c=on", "-d=on"]
 
 
-def test_a_failing_default_stops_the_run_at_once(project):
+def test_a_default_that_nothing_repairs_stops_the_run(project):
     output = project.use_trtexec(faults={"": "exit"}).run(ok=False)
     assert "The default route itself fails" in output
     assert "last words before exit" in output
-    assert project.new_builds() == ["", "-d=on"]  # which had a device that would have been idle
+    assert "None of 4 other routes works" in output
+    assert set(project.new_builds()) == set(ALL)
     assert not project.stored("trials/*")
     project.script["faults"] = {}
     project.run()

@@ -9,7 +9,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from routetune.measure.losses import Array, are_probabilities, dot, finite
-from routetune.measure.scales import Moments, Scale, channel_axes
+from routetune.measure.scales import UNLIKE, Moments, Scale, channel_axes
+from routetune.measure.tolerance import CHANNEL_LEEWAY
 
 Finding = tuple[float, str]  # a figure, and where it was found
 
@@ -74,7 +75,12 @@ class Regions:
 
     def _channel(self, axis: int) -> Finding:
         errors = Moments.of(self._error, self._counted, axis)
-        figures = np.sqrt(errors.squares / np.maximum(errors.count, 1)) / self._channel_sizes[axis]
+        count, sizes = np.maximum(errors.count, 1), self._channel_sizes[axis]
+        figures = np.sqrt(errors.squares / count) / sizes
+        # The worst of many channels of a few values each stands out by noise alone. One in other
+        # units is an output in its own right, and gets none of a channel's usual leeway.
+        luck = (1 + (np.sqrt(2 * np.log(len(sizes))) - 1) / np.sqrt(count)) / CHANNEL_LEEWAY
+        figures *= np.where(sizes * UNLIKE < self._scale.usual, CHANNEL_LEEWAY, 1) / luck.clip(1)
         at = int(np.argmax(figures))
         return finite(figures[at]), f"channel {at} of axis {axis}"
 

@@ -10,6 +10,9 @@ from routetune.measure.losses import Array
 _LEAST_MASK = 32  # a masked logit must be at least this far down to have no probability
 _MASK_GAP = 2  # octaves with no value in them, between masked entries and the others
 
+UNLIKE = 30  # times smaller than usual, at which a channel is plainly in other units
+_SPIKY = 0.4  # the squared mean magnitude over the mean square. It is 0.64 for a normal variable.
+
 
 def masked(reference: Array) -> Array | None:
     """The entries, such as logits at -1e9, that stand so far out that they would hide the rest."""
@@ -31,13 +34,15 @@ class Moments:
     count: Array
     nonzero: Array
     total: Array
+    magnitudes: Array
     squares: Array
 
     @classmethod
     def of(cls, values: Array, counted: Array, axis: int) -> "Moments":
         """For each place along an axis. The values are 0 where they are not counted."""
         others = tuple(other for other in range(values.ndim) if other != axis)
-        return cls(*(part.sum(axis=others) for part in (counted, values != 0, values, values**2)))
+        parts = (counted, values != 0, values, np.abs(values), values**2)
+        return cls(*(part.sum(axis=others) for part in parts))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(*(mine + getattr(other, name) for name, mine in vars(self).items()))
@@ -53,10 +58,13 @@ class Moments:
         Likewise, where values share an offset, only so many standard deviations of them count.
         """
         size = self.size
-        small = size * odds ** (1 / self.nonzero) < usual
+        # One that a ReLU or a sigmoid seldom lets through is small, but has its neighbours' errors.
+        spiky = self.magnitudes**2 < _SPIKY * self.count * self.squares
+        small = size * odds ** (1 / self.nonzero) * np.where(spiky, UNLIKE, 1) < usual
         size = np.where(small, size, np.maximum(size, usual))
         spread = np.sqrt((self.squares - self.total**2 / self.count) / (self.count - 1))
-        offset = (spread > rounding) & (deviations * spread * odds ** (1 / (self.count - 1)) < size)
+        widest = deviations * spread * odds ** (1 / (self.count - 1))
+        offset = (spread > rounding) & (widest < np.abs(self.total / self.count))
         return np.asarray(np.where(offset, deviations * spread, size))
 
 

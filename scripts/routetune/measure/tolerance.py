@@ -16,7 +16,8 @@ FARTHEST = 0.25  # no rounding explains a greater distance
 _RUINED = 0.15
 # Each region's limit, in multiples of a row's. Noise alone makes the worst of many channels or
 # values stand out, and leaves the overall size all but unchanged.
-_REGIONS = {"row": 1, "size": 0.5, "masked": 1, "channel": 2, "value": 5}
+CHANNEL_LEEWAY = 2
+_REGIONS = {"row": 1, "size": 0.5, "masked": 1, "channel": CHANNEL_LEEWAY, "value": 5}
 _PEAK_PER_MEAN = 10  # the most that one error may exceed what a limit on the mean allows
 _SHARES = ("l0", "cos", "top1")  # the cosine loss of one-hot labels is the share that differ
 _ENOUGH_LABELS = 100  # for any limit

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from routetune.errors import ConfigError, RouteError
+from routetune.measure.tolerance import Tolerance
 from tests.kernels import QUICK, N, Study, X, over_x
 
 
@@ -45,7 +46,11 @@ def test_one_wrong_value_among_many_shows(tmp_path):
     body = "x[i] = size == 8 && i == 5 ? 1.01f : 1;"
     study = Study(tmp_path, over_x(tmp_path, body, arguments=[X, N | {"value": 1 << 20}]))
     study.trial()
-    assert loss(study.trial(local_x=8)) > 10 * study.set_up().floors["x"]
+    accuracy, tolerance = (
+        study.trial(local_x=8).accuracy,
+        Tolerance("l0", None, study.set_up().floors),
+    )
+    assert "[5] (1.01 for 1)" in tolerance.breach(accuracy, {"losses": {}})
 
 
 def test_a_guard_that_is_claimed_but_missing_is_caught(tmp_path):
