@@ -35,16 +35,59 @@ def test_kl_takes_logits_or_probabilities_and_ignores_masked_classes():
 
 @pytest.mark.parametrize("metric", ["top1", "kl"])
 def test_a_single_score_has_no_largest_element_to_hide_behind(metric):
-    found = record(([[0.2]], [[0.9]]))
-    assert "relative error" in Tolerance(metric, 0.01).breach(found, found)
+    found = record(([[0.6]], [[0.9]]))
+    assert Tolerance(metric, 0.01).breach(found, found)
+
+
+def test_a_single_score_is_a_choice_between_two_classes():
+    assert record(([[0.49], [0.9]], [[0.51], [0.8]]))["losses"]["y"]["top1"] == 0.5
+    assert (
+        record(([[0.49], [-0.1], [-3], [2]], [[0.51], [0.1], [-3], [2]]))["losses"]["y"]["top1"]
+        == 0.25
+    )
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
+def test_the_classes_of_an_image_are_found_in_either_layout(order):
+    ours = (exact := np.random.default_rng(0).normal(size=(1, 5, 16, 16))).copy()
+    ours[:, 2] += 99
+    changed = np.mean(exact.argmax(axis=1) != 2)
+    assert record((ours.transpose(order), exact.transpose(order)))["losses"]["y"]["top1"] == changed
+
+
+def compared(*samples):
+    comparison = Comparison(Accuracy(), Scales(lambda: [expected for _, expected in samples]))
+    for ours, expected in samples:
+        comparison.add({"y": np.array(ours)}, expected)
+    return comparison.record()
+
+
+@pytest.mark.parametrize("metric", ["top1", "kl"])
+def test_a_declared_shape_is_judged_although_it_is_not_counted(metric):
+    row = np.array([[3.0, 1]])
+    batch = Expected({"y": row.repeat(16, 0)}, "a batch", made=True)
+    found = compared(*[(row, Expected({"y": row}))] * 300, (row[:, ::-1].repeat(16, 0), batch))
+    assert "on a batch" in Tolerance(metric, 0.02).breach(found, found)
+
+
+def test_a_row_over_tokens_counts_although_some_are_padding():
+    expected = Expected(
+        {"y": np.array([[3.0, 1, 0]])}, visible={"y": np.array([[True, True, False]])}
+    )
+    assert compared(([[1.0, 3, 0]], expected))["losses"]["y"]["top1"] == 1
+
+
+def test_a_flat_output_with_a_score_for_each_item_is_no_row_of_classes():
+    expected = Expected({"y": np.array([0.9, 0.6, 0.1, 0.2])}, columns=["y"])
+    assert compared(([0.9, 0.4, 0.1, 0.2], expected))["losses"]["y"]["top1"] == 0.25
 
 
 def test_a_lossy_route_must_be_within_a_mean_limit_beyond_doubt():
     tolerance = Tolerance("top1", 0.02, labels=["y"], samples=300)
     verdicts = [tolerance.breach(flips(n, 300), {}, lossy=True) for n in (2, 5, 7)]
     assert verdicts[0] is None
-    assert "on other inputs may be" in verdicts[1]
-    assert "loss of 0.0233, over 0.02" in verdicts[2]
+    assert "on other inputs it may be" in verdicts[1]
+    assert "loss of 0.0233, against a limit of 0.02" in verdicts[2]
 
 
 def test_one_flip_among_the_few_searched_samples_does_not_rule_a_route_out():

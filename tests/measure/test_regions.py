@@ -84,6 +84,11 @@ def large_probabilities(rng):
     return softmax(ours), softmax(logits), ""
 
 
+def offset_beside_scores(rng):
+    exact = np.stack([1000 + normal(rng, 64) / 20, rng.uniform(0.2, 1, 64)], 1).astype(np.float32)
+    return np.where(exact > 2, np.float32(1000), exact), exact, ""
+
+
 def one_label(rng):
     ours = (exact := rng.integers(900, 1000, 8)).copy()
     ours[3] += 1
@@ -106,6 +111,7 @@ BLIND_SPOTS = {
     "a small last channel": small_channel(2, 1, 100, 6),
     "a small channel of an image": small_channel(1, 1, 6, 8, 8),
     "large probabilities": large_probabilities,
+    "an offset beside scores": offset_beside_scores,
     "one label": one_label,
 }
 
@@ -156,6 +162,21 @@ def test_a_channel_that_cancels_to_zero_may_hold_any_rounding():
     ours = (exact := normal(rng, 64, 8)).copy()
     ours[:, 3], exact[:, 3] = normal(rng, 2, 64) * 1e-7
     assert breach("automatic", [(ours, exact)]) is None
+
+
+def test_a_threshold_refuses_no_row_for_its_rounding():
+    rng = np.random.default_rng(0)
+    ours = (exact := normal(rng, 64, 8)).copy()
+    ours[3], exact[3] = normal(rng, 2, 8) * 1e-7
+    assert breach("cos", [(ours, exact)]) is None
+
+
+def test_labels_go_by_their_share_over_all_samples_unless_one_item_is_ruined():
+    same, other = (np.array([1]), np.array([1])), (np.array([2]), np.array([1]))
+    assert breach("l0", [other, *[same] * 99]) is None
+    ours = (exact := np.zeros((100, 64), int)).copy()
+    ours[7] = 1
+    assert "one item's values, as in element [7, 0]" in breach("l0", [(ours, exact)])
 
 
 def test_integers_agree_or_not_however_close():

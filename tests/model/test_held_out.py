@@ -53,6 +53,21 @@ def test_a_declared_batch_is_made_of_the_samples_and_the_searched_one_holds_none
     assert not made.made_up
 
 
+def test_the_one_sample_of_a_declared_shape_is_searched_so_that_none_is_made():
+    np.savez("in [1]/wide.npz", x=np.full((4, 32), -1))
+    made = case(range(200), shapes={"x": {"min": "1x32", "opt": "1x32", "max": "4x32"}})
+    assert [-1] * 4 in rows(made.samples)
+    assert not any(map(made.is_made, [*made.samples, *made.held_out]))
+
+
+def test_the_batches_of_a_mix_hold_no_held_out_row_and_count_none_twice():
+    made = case(range(100), shapes={"x": "[1,8]x32"}, mix=[1, 1])
+    own = [path for path in made.held_out if not made.is_made(path)]
+    assert len(own) == 68
+    assert {1, 8} == set(map(len, rows(made.samples))) == set(map(len, rows(made.held_out)))
+    assert set(np.ravel(rows(own))).isdisjoint(np.concatenate(rows(made.samples)))
+
+
 def test_an_undeclared_input_follows_the_dimensions_that_it_shares():
     sample = {"ids": np.array([[1, 2]]), "mask": np.array([[1, 0]])}
     made = case(

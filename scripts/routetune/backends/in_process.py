@@ -25,7 +25,13 @@ from routetune.model.checking import Checker
 from routetune.model.derived import Derived
 from routetune.model.evaluation import Infer
 from routetune.model.precision.target import Target
-from routetune.model.rounding import ceilings_of, floors_of, with_given
+from routetune.model.rounding import (
+    ceilings_of,
+    floors_of,
+    quantizes_itself,
+    with_given,
+    with_steps,
+)
 from routetune.model.tensors import Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
@@ -127,6 +133,8 @@ class InProcess(Backend):
         own = derived.write_references(case, kept) == "default"
         accuracy, floors = self.settings.accuracy, self._floors(own)
         ceilings = ceilings_of(case, self.computes_in)
+        if quantizes_itself(case):
+            ceilings = with_steps(ceilings, accuracy, derived.nudged, kept)
         if case.references:
             checker, cpu = self._checker(kept), derived.unoptimized(case)
             ceilings = with_given(ceilings, accuracy, floors, checker, cpu, kept)
@@ -215,6 +223,8 @@ class InProcess(Backend):
                 began = perf_counter()
                 timing = self._over_shapes(runner, partial(self._time, runner, order))
                 timing["timing_s"] = perf_counter() - began
+        if order.default is None or self._checker(kept).differs(accuracy):  # it may take minutes
+            accuracy = self._scored(accuracy, order.folder, kept)
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def confirm(
@@ -224,12 +234,22 @@ class InProcess(Backend):
 
             def reference() -> Infer:
                 cpu = self._derived.unoptimized(self.case)
-                if self.settings.accuracy.reference == "auto" and cpu.outputs([self.case.timed]):
+                if self.settings.accuracy.reference == "auto" and cpu.outputs(
+                    self.case.samples[:1]
+                ):
                     return cpu.open()
                 return stack.enter_context(self.open(default)).infer
 
             infer = stack.enter_context(self.open(engine)).infer
-            return self._checker(kept).confirm(infer, reference, self.scratch, hopeless)
+            record = self._checker(kept).confirm(infer, reference, self.scratch, hopeless)
+        return self._scored(record, engine, kept) if record["complete"] else record
+
+    def _scored(self, record: Json, engine: Path, kept: Path) -> Json:
+        """On an engine loaded afresh, since a seeded one must draw as the reference did."""
+        if not self.settings.accuracy.evaluate or record["fault"]:
+            return record
+        with self.open(engine) as runner:
+            return record | self._checker(kept).score(runner.infer)
 
     def retime(self, engines: Sequence[Path]) -> list[Json]:
         timings = []

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict
 
-from routetune.errors import RouteError
+from routetune.errors import ConfigError, RouteError
 from routetune.jobs.control import clear_the_machine
 from routetune.jobs.run import Run
 from routetune.space.route import Route
@@ -35,7 +35,9 @@ def confirm(run: Run, slot: Slot, route: Route) -> None:
         accuracy = run.work(
             slot, task, times=1 + math.ceil(run.workload.samples / _SAMPLES_PER_LIMIT)
         )
-    except RouteError as error:
+    except (ConfigError, RouteError) as error:
+        if route == baseline:  # nothing shows that the machine works, so nothing is recorded
+            raise
         clear_the_machine(run, slot, error)
         fault = f"on the held-out samples: {str(error)[:2000]}"
         accuracy = manifest["accuracy"] | {"fault": fault, "complete": False}

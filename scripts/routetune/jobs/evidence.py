@@ -9,6 +9,8 @@ from routetune.measure.settings import POOLED, SCORE
 from routetune.study.coverage import unchecked
 from routetune.study.trials import Trial
 
+_ENOUGH_FOR_A_MEAN = 30  # samples, below which a standard error says little of skewed losses
+
 
 def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
     """The `accuracy` of a study's summary."""
@@ -34,11 +36,17 @@ def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
     }
 
 
-def _bound(metric: str, accuracy: Json, tries: int) -> Json:
+def _bound(metric: str, accuracy: Json, tries: int) -> Json | None:
+    samples = accuracy["held_out"]
     means = [by[metric] for by in accuracy["held_out_means"].values() if metric in by]
     if metric not in POOLED or not means:
-        return {"of": "inputs over the limit", "most": share_bound(0, accuracy["held_out"], tries)}
-    bounds = [mean + errors_for(tries) * error for mean, error, _ in means]
-    if metric == "top1":  # few changes have a standard error that is itself unsure
-        bounds += [share_bound(mean * rows, rows, tries) for mean, _, rows in means]
+        return {"of": "inputs over the limit", "most": share_bound(0, samples, tries)}
+    enough = samples >= _ENOUGH_FOR_A_MEAN
+    if metric == "kl" and not enough:
+        return None
+    bounds = [mean + errors_for(samples, tries) * error for mean, error, _ in means if enough]
+    for mean, _, rows in means if metric == "top1" else ():
+        # Where the samples cannot show how far their rows go together, each counts as one.
+        count = rows if enough and mean else samples
+        bounds.append(share_bound(mean * count, count, tries))
     return {"of": "loss", "most": max(bounds)}

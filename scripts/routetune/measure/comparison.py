@@ -6,12 +6,13 @@ Every metric is kept, so that another algorithm or threshold needs no new trial.
     worst    each figure of `outputs.measure` that is not 0, and where it was found
     spread   over the user's own samples, the mean and the standard deviation of each metric
     means    for `top1` and `kl`, the mean over all rows, its standard error and the rows
+    made     for the same, by the label of made samples, their sum and their rows
 """
 
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,13 +20,12 @@ import numpy as np
 
 from routetune.files import Json
 from routetune.measure.losses import METRICS, Array
-from routetune.measure.outputs import Measurement, countable, fault_in, is_discrete, measure
+from routetune.measure.outputs import Measurement, fault_in, is_discrete, measure, tier
 from routetune.measure.scales import Scale
 from routetune.measure.settings import CHECK, POOLED, Accuracy
 from routetune.measure.tolerance import floor_for
 
 Outputs = Mapping[str, Array]
-_ROUNDING_PER_FLOOR = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,28 @@ class Expected:
     visible: Outputs = field(default_factory=dict)  # by output, where only some entries count
     made: bool = False  # from other samples, so that it is no evidence of how often things happen
     held_out: bool = False
+    columns: Collection[
+        str
+    ] = ()  # the outputs of rank 1 that have a value for each item of a batch
+
+    def shaped(self, name: str, array: Array) -> Array:
+        return array[:, None] if name in self.columns else array
 
 
 class Scales:
     """Each output's, worked out only if an engine differs there."""
 
     def __init__(self, references: Callable[[], Iterable[Expected]]) -> None:
-        self._references, self._known = references, dict[str, Scale]()
+        self._references, self._known = references, dict[tuple[str, bool], Scale]()
 
-    def of(self, name: str) -> Scale:
-        if name not in self._known:
-            some = (one for one in self._references() if name in one.outputs)
-            self._known[name] = Scale(countable(s.outputs[name], s.visible.get(name)) for s in some)
-        return self._known[name]
+    def of(self, name: str, huge: bool) -> Scale:
+        if (name, huge) not in self._known:
+            self._known[name, huge] = Scale(
+                tier(one.shaped(name, one.outputs[name]), one.visible.get(name), huge)
+                for one in self._references()
+                if name in one.outputs
+            )
+        return self._known[name, huge]
 
 
 class Comparison:
@@ -76,14 +85,16 @@ class Comparison:
                 return
             floor = self._floors.get(name, floor_for(actual.dtype.name))
             floor = max(floor, floor_for(reference.dtype.name))
-            scale, rounding = partial(self._scales.of, name), _ROUNDING_PER_FLOOR * floor
-            found = measure(actual, reference, visible, self._accuracy, scale, rounding)
+            pair = expected.shaped(name, actual), expected.shaped(name, reference)
+            found = measure(*pair, visible, self._accuracy, partial(self._scales.of, name), floor)
             self._seen[name].append((brief, found))
             if is_discrete(actual.dtype.name):
                 self._discrete.add(name)
 
     def record(self) -> Json:
-        record: Json = {key: {} for key in ("losses", "worst", "spread", "means", "held_out_means")}
+        record: Json = {
+            key: {} for key in ("losses", "worst", "spread", "means", "held_out_means", "made")
+        }
         for name, seen in self._seen.items():
             own = [found for expected, found in seen if not expected.made]
             held = [found for expected, found in seen if expected.held_out and not expected.made]
@@ -91,9 +102,10 @@ class Comparison:
             record["losses"][name] = {m: max(f.losses[m] for _, f in seen) for m in METRICS}
             record["losses"][name] |= {metric: mean[0] for metric, mean in means.items()}
             record["worst"][name], record["spread"][name] = _worst(seen), _spread(own)
-            record["means"][name] = means
+            record["means"][name], record["made"][name] = means, _made(seen)
             record["held_out_means"][name] = _means(held, name in self._discrete)
         counts = {"samples": self._samples, "held_out": self._held_out}
+        record["single"] = [name for name, seen in self._seen.items() if seen[0][1].single]
         return record | counts | {"discrete": sorted(self._discrete), "fault": self.fault, **CHECK}
 
 
@@ -117,6 +129,15 @@ def _worst(seen: Sequence[tuple[Expected, Measurement]]) -> Json:
             if size > worst.get(figure, [0])[0]:
                 worst[figure] = [size, f"{where} on {expected.label}"]
     return worst
+
+
+def _made(seen: Sequence[tuple[Expected, Measurement]]) -> Json:
+    sums: Json = {}
+    for expected, found in seen:
+        for metric in POOLED if expected.made else ():
+            total, rows = sums.setdefault(metric, {}).get(expected.label, (0, 0))
+            sums[metric][expected.label] = [total + found.sums.get(metric, 0), rows + found.rows]
+    return sums
 
 
 def _spread(own: Sequence[Measurement]) -> Json:

@@ -24,9 +24,17 @@ def share_bound(failures: float, count: int, tries: int = 1) -> float:
     return float(betaincinv(failures + 1, count - failures, 1 - risk))
 
 
-def errors_for(tries: int = 1) -> float:
+def errors_for(samples: int, tries: int = 1) -> float:
     """The standard errors between a mean and its one-sided bound."""
-    return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / tries)
+    return _student(1 - (1 - CONFIDENCE) / tries, max(samples - 1, 1))
+
+
+def surely_over(total: float, rows: int, limit: float, are_counts: bool) -> bool:
+    """Whether some rows' losses add up to more than a mean at the limit would give by chance."""
+    expected = limit * rows
+    if are_counts:  # Poisson's spread, and one more unless even a single one would be rare
+        return total > expected + 3 * math.sqrt(expected) + (expected > _RARE)
+    return total > expected + 5 * limit * math.sqrt(rows)  # divergences have a long tail
 
 
 def _student(quantile: float, freedom: int) -> float:

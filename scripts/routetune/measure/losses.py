@@ -1,4 +1,4 @@
-"""The metrics: trtexec's five, a relative distance, and two that compare predictions."""
+"""The metrics: trtexec's five, and a relative distance."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,6 @@ from routetune.measure.settings import Accuracy
 Array = NDArray[Any]
 METRICS = ("l0", "l1", "l2", "lInf", "cos", "relative")
 LARGEST = 1e150  # stands for infinity, which JSON lacks, and can still be squared
-_LEAST_PROBABILITY = 1e-12
 
 
 def identical(one: Mapping[str, Array], other: Mapping[str, Array]) -> bool:
@@ -49,21 +48,6 @@ def metrics(sums: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def changed_predictions(ours: Array, theirs: Array, counted: Array) -> Array:
-    """For each row, whether our largest element is not one of the reference's largest."""
-    ours, theirs = (np.where(counted, rows, -np.inf) for rows in (ours, theirs))
-    chosen = np.take_along_axis(theirs, ours.argmax(axis=1)[:, None], axis=1)[:, 0]
-    return np.asarray(chosen < theirs.max(axis=1))
-
-
-def divergences(ours: Array, theirs: Array, counted: Array) -> Array:
-    """For each row, KL(reference || ours) in nats. Rows that are no probabilities are logits."""
-    if are_probabilities(theirs[counted.any(axis=1)]):
-        ours, theirs = (np.log(np.maximum(rows, _LEAST_PROBABILITY)) for rows in (ours, theirs))
-    ours, theirs = (_log_softmax(np.where(counted, rows, -LARGEST)) for rows in (ours, theirs))
-    return np.asarray(np.maximum(dot(np.exp(theirs), theirs - ours), 0))
-
-
 def are_probabilities(rows: Array) -> bool:
     """Whether each row is a distribution, to the rounding of a 16-bit type."""
     return rows.shape[1] > 1 and bool((abs(rows.sum(axis=1) - 1) < 0.02).all() and rows.min() >= 0)
@@ -76,8 +60,3 @@ def dot(one: Array, other: Array) -> Array:
 
 def finite(number: Any) -> float:
     return float(min(np.nan_to_num(number, nan=LARGEST), LARGEST))
-
-
-def _log_softmax(rows: Array) -> Array:
-    rows = rows - rows.max(axis=1, keepdims=True)
-    return np.asarray(rows - np.log(np.exp(rows).sum(axis=1, keepdims=True)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from routetune.measure import losses
+from routetune.measure import losses, predictions
 from routetune.measure.losses import METRICS, Array, finite
 from routetune.measure.regions import Finding, Regions, as_rows, row_axes, worst_row, worst_value
 from routetune.measure.scales import Scale, masked
@@ -19,6 +19,7 @@ class Measurement:
     losses: dict[str, float]  # each metric, over the whole output
     worst: dict[str, Finding] = field(default_factory=dict)
     rows: int = 0  # the predictions in it, which `sums` add up over
+    single: bool = False  # whether each is one number, which may be no class's score at all
     sums: dict[str, float] = field(default_factory=dict)
 
 
@@ -44,12 +45,12 @@ def fault_in(actual: Array, reference: Array, visible: Array | None) -> str | No
     return f"differs where the reference is NaN or Inf, at {where},"
 
 
-def countable(reference: Array, visible: Array | None) -> tuple[Array, Array]:
-    """The reference as `Scale` takes it: without what is hidden, masked or not finite."""
+def tier(reference: Array, visible: Array | None, huge: bool) -> tuple[Array, Array]:
+    """The masked entries or the others, as `Scale` takes them: 0 and not counted elsewhere."""
     values, counted = _shown(reference, visible)
-    if (huge := masked(values)) is not None:
-        values, counted = np.where(huge, 0, values), counted & ~huge
-    return values, counted
+    found = masked(values)
+    counted = counted & ((False if found is None else found) == huge)
+    return np.where(counted, values, 0), counted
 
 
 def measure(
@@ -57,17 +58,21 @@ def measure(
     reference: Array,
     visible: Array | None,
     accuracy: Accuracy,
-    scale: Callable[[], Scale],
-    rounding: float,
+    scale: Callable[[bool], Scale],
+    floor: float,
 ) -> Measurement:
-    """The two have passed `fault_in`. `visible` broadcasts to them, if only some entries count."""
+    """The two have passed `fault_in`. `visible` broadcasts to them, if only some entries count.
+
+    `scale` gives that of either `tier`, and `floor` is the distance that rounding explains.
+    """
     found = Measurement(dict.fromkeys(METRICS, 0.0))
     if reference.dtype.kind == "U" or not reference.size:
         return found
     actual, reference = np.atleast_1d(actual, reference)
-    discrete, width = is_discrete(actual.dtype.name), reference.shape[-1]
-    shown = reference.size if visible is None else np.broadcast_to(visible, reference.shape).sum()
-    found.rows = int(shown if discrete else shown // width if width > 1 else 0)
+    shown = np.broadcast_to(True if visible is None else visible, reference.shape)
+    discrete, axis = is_discrete(actual.dtype.name), predictions.class_axis(reference.shape)
+    found.rows = int(np.count_nonzero(shown if discrete else shown.any(axis=axis)))
+    found.single = not discrete and reference.shape[axis] == 1
     if np.array_equal(actual, reference):
         return found
     with np.errstate(all="ignore"):
@@ -81,21 +86,27 @@ def measure(
         if discrete:
             _agreement(found, (actual != reference) & counted, counted, ours, theirs)
             return found
-        if found.rows:
-            _predictions(found, ours, theirs, counted)
+        if counted.any():
+            _predictions(found, ours, theirs, counted, found.single and scale(False).are_shares)
+        apart: dict[str, Finding] = {}
         if (huge := masked(theirs)) is not None:
-            errors = np.where(huge, np.abs(ours / theirs - 1), 0)
-            found.worst["masked"] = worst_value(errors, ours, theirs)
+            masks = np.where(huge, ours, 0), np.where(huge, theirs, 0)
+            apart = Regions(*masks, huge, scale(True), floor).findings()
             ours, theirs = np.where(huge, 0, ours), np.where(huge, 0, theirs)
             counted = counted & ~huge
             sums = losses.row_sums(as_rows(ours), as_rows(theirs), as_rows(counted), accuracy)
-        by_row = losses.metrics(sums)
-        # A row of zeros has no direction, and a single value has none worth the name.
-        by_row["cos"] *= (sums["theirs"] > 0) & (sums["count"] > 1)
-        for name in ("l0", "l1", "l2", "cos"):
-            found.worst[name] = worst_row(by_row[name], row_axes(theirs))
-        found.worst |= Regions(ours, theirs, counted, scale(), rounding).findings()
+        found.worst |= _by_row(sums, row_axes(theirs), floor * scale(False).usual)
+        found.worst |= Regions(ours, theirs, counted, scale(False), floor).findings()
+        found.worst |= {key: max(one, found.worst.get(key, one)) for key, one in apart.items()}
     return found
+
+
+def _by_row(sums: dict[str, Array], axes: tuple[int, ...], rounding: float) -> dict[str, Finding]:
+    each = losses.metrics(sums)
+    beyond_rounding = each["l2"] > rounding**2
+    # A row of zeros has no direction, and a single value has none worth the name.
+    each["cos"] *= (sums["theirs"] > 0) & (sums["count"] > 1)
+    return {n: worst_row(each[n] * beyond_rounding, axes) for n in ("l0", "l1", "l2", "cos")}
 
 
 def _shown(reference: Array, visible: Array | None) -> tuple[Array, Array]:
@@ -107,20 +118,27 @@ def _shown(reference: Array, visible: Array | None) -> tuple[Array, Array]:
 def _agreement(
     found: Measurement, differs: Array, counted: Array, ours: Array, theirs: Array
 ) -> None:
-    """The share of values that differ, in the worst item of the batch."""
-    items = len(differs) if differs.ndim > 1 and differs[0].size > 1 else 1
+    """Also the share that differ in the worst item of the batch, less what chance explains."""
+    items = len(differs) if differs.ndim > 1 else 1
     wrong, count = (part.reshape(items, -1).sum(axis=1) for part in (differs, counted))
-    shares = wrong / np.maximum(count, 1)
+    shares = np.maximum(wrong - 3 * np.sqrt(wrong), 0) / np.maximum(count, 1)
     first = differs.reshape(items, -1) & (np.arange(items) == shares.argmax())[:, None]
-    found.worst = {"agreement": (finite(shares.max()), worst_value(first, ours, theirs)[1])}
     found.sums["top1"] = float(wrong.sum())
+    found.worst = {
+        "top1": (found.sums["top1"], worst_value(differs, ours, theirs)[1]),
+        "item": (finite(shares.max()), worst_value(first, ours, theirs)[1]),
+    }
 
 
-def _predictions(found: Measurement, ours: Array, theirs: Array, counted: Array) -> None:
-    rows = [part.reshape(-1, theirs.shape[-1]) for part in (ours, theirs, counted)]
-    if not counted.any():
-        return
-    for name, metric in (("top1", losses.changed_predictions), ("kl", losses.divergences)):
-        each = metric(*rows)
-        found.sums[name] = finite(each.sum())
-        found.worst[name] = worst_row(each.astype(np.float64), theirs.shape[:-1])
+def _predictions(
+    found: Measurement, ours: Array, theirs: Array, counted: Array, are_shares: bool
+) -> None:
+    axis = predictions.class_axis(theirs.shape)
+    axes = theirs.shape[:axis] + theirs.shape[axis + 1 :]
+    ours, theirs, counted = map(predictions.by_class, (ours, theirs, counted))
+    if found.single:
+        ours, theirs = (predictions.as_two_classes(one, are_shares) for one in (ours, theirs))
+        counted = counted.repeat(2, axis=1)
+    for name, metric in (("top1", predictions.changes), ("kl", predictions.divergences)):
+        each = metric(ours, theirs, counted)
+        found.sums[name], found.worst[name] = finite(each.sum()), worst_row(each, axes)

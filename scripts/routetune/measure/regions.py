@@ -18,6 +18,7 @@ Finding = tuple[float, str]  # a figure, and where it was found
 _ROW_ODDS, _ODDS_PER_CHANNEL = 1e5, 1e3
 _ROW_DEVIATIONS, _CHANNEL_DEVIATIONS = 2, 3
 _FEWEST_FOR_SIZE = 16  # among fewer values, noise cannot be told from a common factor
+_ROUNDING_PER_FLOOR = 0.02
 _SMALL_PROBABILITY = 0.1  # errors in smaller ones are set against this
 
 
@@ -47,14 +48,14 @@ def worst_value(figures: Array, ours: Array, theirs: Array) -> Finding:
 
 
 class Regions:
-    """Both tensors are 0 where they are not `counted`. `rounding` is a share of the usual size."""
+    """Both tensors are 0 where they are not `counted`. `floor` is as `outputs.measure` has it."""
 
     def __init__(
-        self, ours: Array, theirs: Array, counted: Array, scale: Scale, rounding: float
+        self, ours: Array, theirs: Array, counted: Array, scale: Scale, floor: float
     ) -> None:
         self._ours, self._theirs, self._counted, self._scale = ours, theirs, counted, scale
         # A channel that cancels to zero holds nothing but the rounding of larger values.
-        self._rounding = rounding * scale.usual
+        self._rounding = _ROUNDING_PER_FLOOR * floor * scale.usual
         self._error = np.maximum(np.abs(ours - theirs) - self._rounding, 0)
 
     def findings(self) -> dict[str, Finding]:
@@ -114,7 +115,7 @@ class Regions:
     def _channel_sizes(self) -> dict[int, Array]:
         """By axis. The classes of a distribution are of one scale, however unlikely some are."""
         found = {}
-        for axis in () if self._is_distribution else channel_axes(self._theirs.ndim):
+        for axis in () if self._is_distribution else channel_axes(self._theirs.shape):
             length, here = self._theirs.shape[axis], Moments.of(self._theirs, self._counted, axis)
             usually = self._scale.channels(axis, length) or here
             odds = _ODDS_PER_CHANNEL * length

@@ -10,6 +10,7 @@ from routetune.measure.losses import Array
 _LEAST_MASK = 32  # a masked logit must be at least this far down to have no probability
 _MASK_GAP = 2  # octaves with no value in them, between masked entries and the others
 
+_MOST_FEATURES = 4096
 UNLIKE = 30  # times smaller than usual, at which a channel is plainly in other units
 _SPIKY = 0.4  # the squared mean magnitude over the mean square. It is 0.64 for a normal variable.
 
@@ -75,9 +76,11 @@ class Scale:
         """Each reference comes with which of its entries count, and is 0 at the others."""
         self._channels: dict[tuple[int, int], Moments] = {}
         squares = nonzero = 0.0
+        self.are_shares = True  # whether all are from 0 to 1
         for values, counted in references:
             squares, nonzero = squares + np.sum(values**2), nonzero + np.count_nonzero(values)
-            for axis in channel_axes(values.ndim):
+            self.are_shares &= bool(values.min(initial=0) >= 0 and values.max(initial=0) <= 1)
+            for axis in channel_axes(values.shape):
                 key, found = (axis, values.shape[axis]), Moments.of(values, counted, axis)
                 self._channels[key] = (
                     self._channels[key] + found if key in self._channels else found
@@ -88,6 +91,8 @@ class Scale:
         return self._channels.get((axis, length))
 
 
-def channel_axes(rank: int) -> list[int]:
-    """Channels come last, or right after the batch."""
-    return [1, rank - 1] if rank > 2 else [rank - 1]
+def channel_axes(shape: tuple[int, ...]) -> list[int]:
+    """Channels come last, or right after the batch. A long flat array has none."""
+    if len(shape) == 1:
+        return [0] if shape[0] <= _MOST_FEATURES else []
+    return [1, len(shape) - 1] if len(shape) > 2 else [1]

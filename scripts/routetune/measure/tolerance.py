@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from routetune.files import Json
-from routetune.measure.confidence import errors_for, margin_for
+from routetune.measure.confidence import errors_for, margin_for, surely_over
 from routetune.measure.settings import POOLED, SCORE
 
 # The relative distance that rounding and a different order of sums can explain, by type.
@@ -17,7 +17,7 @@ _RUINED = 0.15
 # Each region's limit, in multiples of a row's. Noise alone makes the worst of many channels or
 # values stand out, and leaves the overall size all but unchanged.
 CHANNEL_LEEWAY = 2
-_REGIONS = {"row": 1, "size": 0.5, "masked": 1, "channel": CHANNEL_LEEWAY, "value": 5}
+_REGIONS = {"row": 1, "size": 0.5, "channel": CHANNEL_LEEWAY, "value": 5}
 _PEAK_PER_MEAN = 10  # the most that one error may exceed what a limit on the mean allows
 _SHARES = ("l0", "cos", "top1")  # the cosine loss of one-hot labels is the share that differ
 _ENOUGH_LABELS = 100  # for any limit
@@ -35,8 +35,10 @@ def distance(accuracy: Json, name: str) -> float:
     """One figure for an output: its worst region's, on the scale of a row's."""
     if "worst" not in accuracy:  # it is trtexec's, or was stored by an earlier check
         return float(accuracy["losses"].get(name, {}).get("relative", 0))
-    worst, scales = accuracy["worst"].get(name, {}), _REGIONS | {"agreement": 1}
-    return max((worst[key][0] / by for key, by in scales.items() if key in worst), default=0.0)
+    if name in accuracy["discrete"]:
+        return float(accuracy["losses"][name].get("top1", 0))
+    worst = accuracy["worst"].get(name, {})
+    return max((worst[key][0] / by for key, by in _REGIONS.items() if key in worst), default=0.0)
 
 
 def only_if_ruined(accuracy: Json) -> Json:
@@ -93,28 +95,32 @@ class Tolerance:
         return [n for n, by in measured if self.metric in by or n in accuracy.get("worst", {})]
 
     def _loss(self, accuracy: Json, name: str) -> float:
-        if name in accuracy.get("discrete", ()) and self.metric != "top1":
+        if name in accuracy.get("discrete", ()):
             return distance(accuracy, name)
         return float(accuracy["losses"][name].get(self.metric, 0))
 
     def _breaches(self, accuracy: Json, default: Json, name: str, lossy: bool) -> Iterator[str]:
         worst, limit = accuracy.get("worst", {}).get(name, {}), self.threshold
-        if limit is not None and self.metric in accuracy.get("means", {}).get(name, {}):
-            yield from self._of_mean(accuracy, name, limit, lossy)
-        elif name in accuracy.get("discrete", ()):
+        if name in accuracy.get("discrete", ()):
             if limit is None or self.metric not in _SHARES:
                 limit = self._automatic(default, name)
-            yield from self._of_labels(accuracy, name, limit, lossy)
+            yield from self._of_mean(accuracy, name, "top1", limit, lossy)
+            share, where = worst.get("item", (0, ""))
+            if share > limit:
+                yield f"differs in more than {limit:.2%} of one item's values, as in {where}"
         elif limit is None:
             limit = self._automatic(default, name)
             if "worst" not in accuracy and (far := distance(accuracy, name)) > limit:
                 yield f"has a relative loss of {far:.3g}, over {limit:.3g}"
             yield from _of_regions(worst, limit)
         else:
-            if self.metric not in POOLED:  # which an output of single values does not have
+            if self.metric in POOLED:
+                yield from self._of_mean(accuracy, name, self.metric, limit, lossy)
+            else:
                 yield from self._of_metric(accuracy, name, limit, lossy)
             sine = math.sqrt(limit * (2 - limit)) if self.metric == "cos" else _RUINED
-            yield from _of_regions(worst, max(sine, self.floors.get(name, 0)))
+            if self.metric not in POOLED or name in accuracy.get("single", ()):
+                yield from _of_regions(worst, max(sine, self.floors.get(name, 0)))
 
     def _automatic(self, default: Json, name: str) -> float:
         floor = self.floors.get(name, 0)
@@ -125,7 +131,8 @@ class Tolerance:
         metric, worst = self.metric, accuracy.get("worst", {}).get(name, {})
         loss, (in_row, where) = self._loss(accuracy, name), worst.get(metric, (0, ""))
         if loss > limit:
-            most = f", and most in {where}" if where else ""
+            most = where or worst.get("lInf", (0, ""))[1]
+            most = f", and most in {most}" if most else ""
             yield f"has a {metric} loss of {loss:.3g}, over {limit:.3g}{most}"
         if in_row > limit:
             yield f"has a {metric} loss of {in_row:.3g} in {where}, over {limit:.3g}"
@@ -141,38 +148,35 @@ class Tolerance:
                 f"{reach:.3g}, over {limit:.3g}"
             )
 
-    def _of_mean(self, accuracy: Json, name: str, limit: float, lossy: bool) -> Iterator[str]:
+    def _of_mean(
+        self, accuracy: Json, name: str, metric: str, limit: float, lossy: bool
+    ) -> Iterator[str]:
         """On a few samples, only what is surely over is refused. On all, what may be."""
-        mean, error, _ = accuracy["means"][name][self.metric]
-        worst = accuracy["worst"][name]
-        where = worst.get(self.metric, worst.get("agreement", (0, "")))[1]
-        room = errors_for() * error
-        if accuracy["samples"] < self.samples:
-            mean, room = (mean if mean - room > limit else 0), 0
-        if mean > limit:
-            yield f"has a {self.metric} loss of {mean:.3g}, over {limit:.3g}, as in {where}"
-        if lossy and self.margin != 0 and mean + room > limit:
-            yield (
-                f"has a {self.metric} loss of {mean:.3g}, which on other inputs may be "
-                f"{mean + room:.3g}, over {limit:.3g}"
-            )
-        if lossy and self.metric == "top1" and name in self.labels:
-            yield from self._of_evidence(accuracy, name, limit)
+        if metric not in accuracy.get("means", {}).get(name, {}):
+            return
+        mean, error, rows = accuracy["means"][name][metric]
+        where, samples = accuracy["worst"][name].get(metric, (0, ""))[1], accuracy["samples"]
+        partial, counts = samples < self.samples, metric == "top1"
 
-    def _of_labels(self, accuracy: Json, name: str, limit: float, lossy: bool) -> Iterator[str]:
-        share, where = accuracy["worst"][name].get("agreement", (0, ""))
-        if share > limit:
-            yield f"differs in {share:.2%} of its values, over {limit:.2%}, as in {where}"
-        if lossy and name in self.labels:
-            yield from self._of_evidence(accuracy, name, limit)
+        def has(loss: float) -> str:
+            if name in accuracy["discrete"]:
+                return f"differs in {loss:.2%} of its values, against a limit of {limit:.2%}"
+            return f"has a {metric} loss of {loss:.3g}, against a limit of {limit:.3g}"
 
-    def _of_evidence(self, accuracy: Json, name: str, limit: float) -> Iterator[str]:
-        """Unlike a loss, a label that agrees gives no sign of being about to flip."""
-        rows = accuracy["means"][name].get("top1", (0, 0, 0))[2]
-        count = round(rows * max(self.samples / max(accuracy["samples"], 1), 1))
-        # With no change among n, the share that change is below 3/n at 95% confidence.
+        if surely_over(mean * rows, rows, limit, counts) if partial else mean > limit:
+            yield f"{has(mean)}, as in {where}"
+        for label, (total, made) in accuracy["made"][name].get(metric, {}).items():
+            if surely_over(total, made, limit, counts):
+                yield f"{has(total / made)}, on {label}"
+        if not lossy or self.margin == 0:
+            return
+        if not partial and (reach := mean + errors_for(samples) * error) > limit:
+            yield f"{has(mean)}, and on other inputs it may be {reach:.3g}"
+        # Unlike a loss, a label that agrees gives no sign of being about to flip. With no change
+        # among n, the share that change is below 3/n at 95% confidence.
         needed = min(math.ceil(3 / max(limit, 1e-9)), _ENOUGH_LABELS)
-        if self.margin != 0 and 0 < count < needed:
+        count = round(rows * max(self.samples / samples, 1))
+        if counts and name in self.labels and count < needed:
             yield f"needs {needed} labels to clear a lossy route, and the samples have {count}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from routetune.errors import ConfigError
+from routetune.errors import ConfigError, RouteError
 from routetune.files import Json, read_json, write_json
 from routetune.measure.comparison import Comparison, Expected, Scales
 from routetune.measure.settings import Accuracy
@@ -15,6 +15,7 @@ from routetune.model.evaluation import Infer, score
 from routetune.model.padding import visible
 from routetune.model.reference import keep_references, load_references, stored_at
 from routetune.model.tensors import Tensors
+from routetune.model.unoptimized import refusal
 
 _FIRST_LOOK = 64  # samples, after which a hopeless engine is given up; then at each doubling
 _MOST_CACHED_BYTES = 2e9
@@ -40,10 +41,11 @@ class Checker:
         comparison = self._comparison()
         for sample, (inputs, expected) in zip(self._case.samples, self._searched(), strict=True):
             comparison.add(own.get(sample) or infer(inputs), expected)
-        record = comparison.record()
-        # The function may take minutes, and rounding alone does not move a score.
-        differs = any(distance(record, n) > self._floors.get(n, 0) for n in record["losses"])
-        return self._scored(record, infer) if differs or is_default else record
+        return comparison.record()
+
+    def differs(self, record: Json) -> bool:
+        """Whether by more than rounding, which does not move a score."""
+        return any(distance(record, n) > self._floors.get(n, 0) for n in record["losses"])
 
     def confirm(
         self,
@@ -55,12 +57,25 @@ class Checker:
         """`reference` opens what gives the outputs that are not stored or given."""
         comparison, look = self._comparison(), _FIRST_LOOK
         for done, (inputs, expected) in enumerate(self._all(cache(reference), scratch), start=1):
-            comparison.add(infer(inputs), expected)
+            try:
+                comparison.add(infer(inputs), expected)
+            except RouteError as error:
+                raise RouteError(f"On {expected.label}: {error}") from error
             if comparison.fault or done == look:
                 if hopeless(record := comparison.record()):
                     return record | {"complete": False}
                 look *= 2
-        return self._scored(comparison.record(), infer) | {"complete": True}
+        return comparison.record() | {"complete": True}
+
+    def score(self, infer: Infer) -> Json:
+        """What accuracy.evaluate adds to a record."""
+        case, named = self._case, str(self._accuracy.evaluate)
+        found = score(named, infer, case.inputs, tensors.load(Path(case.fixed)))
+        if (expected := case.score) is None:  # the default route is the first to get here
+            if not (path := self._kept / "score.json").exists():
+                write_json(path, {"score": found})
+            expected = read_json(path)["score"]
+        return {"score": found, "score_drop": max(expected - found, 0.0)}
 
     def against_given(self, infer: Infer) -> Json:
         """On the samples whose references the user gave."""
@@ -94,7 +109,10 @@ class Checker:
             if (file := Path(path or stored_at(scratch, sample))).exists():
                 outputs = tensors.load(file)
             else:
-                outputs = case.answered(reference()(inputs))
+                try:
+                    outputs = case.answered(reference()(inputs))
+                except RouteError as error:
+                    raise ConfigError(refusal(case, sample, str(error))) from error
             cached += sum(array.nbytes for array in outputs.values())
             if not file.exists() and cached < _MOST_CACHED_BYTES and not case.random:
                 tensors.save(file, outputs)
@@ -104,20 +122,6 @@ class Checker:
         self, sample: str, inputs: Tensors, outputs: Tensors, held_out: bool = False
     ) -> Expected:
         case, shown = self._case, visible(self._case.padded, inputs, outputs)
-        return Expected(outputs, case.label(sample), shown, case.is_made(sample), held_out)
-
-    def _scored(self, record: Json, infer: Infer) -> Json:
-        case, named = self._case, self._accuracy.evaluate
-        if not named or record["fault"]:
-            return record
-        try:
-            found = score(named, infer, case.inputs, tensors.load(Path(case.fixed)))
-        except ConfigError as error:
-            if case.score is None and not (self._kept / "score.json").exists():
-                raise
-            return record | {"fault": str(error).rstrip(".")}  # it worked on the reference
-        if (expected := case.score) is None:  # the default route is the first to get here
-            if not (path := self._kept / "score.json").exists():
-                write_json(path, {"score": found})
-            expected = read_json(path)["score"]
-        return record | {"score": found, "score_drop": max(expected - found, 0.0)}
+        batches = {array.shape[:1] for array in inputs.values() if array.ndim > 1}
+        columns = [name for name, array in outputs.items() if array.shape in batches]
+        return Expected(outputs, case.label(sample), shown, case.is_made(sample), held_out, columns)

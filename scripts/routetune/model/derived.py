@@ -13,6 +13,7 @@ from routetune.files import Json, digest, made_once, read_json, remove_folder, w
 from routetune.model.case import Case
 from routetune.model.precision.target import Target
 from routetune.model.reference import write_references
+from routetune.model.tensors import Tensors
 from routetune.model.unoptimized import Unoptimized
 from routetune.space.precision import KEEP, Layout
 
@@ -53,6 +54,9 @@ class Derived:
 
     def unoptimized(self, case: Case) -> Unoptimized:
         return Unoptimized(case, self._settings.threads, self._target.runtime_plugins)
+
+    def nudged(self) -> list[tuple[Tensors, Tensors]]:
+        return self._variants.nudged()
 
     def survey(self) -> Json:
         return self._variants.survey(self._settings.accuracy)

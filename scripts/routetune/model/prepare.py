@@ -22,18 +22,16 @@ from routetune.model.graph import (
     outputs_of,
     weights_of,
 )
-from routetune.model.holding import held_out
+from routetune.model.holding import Split, split
 from routetune.model.padding import padded_outputs
 from routetune.model.parts.flow import Flow, made_by
 from routetune.model.parts.weights import anchor, save
 from routetune.model.samples import Samples
-from routetune.model.scenes import Scene, at_declared_shapes, mixed, scene_at
+from routetune.model.scenes import mixed, scene_at
 from routetune.model.scoring import Scoring
 from routetune.model.shapes import check_names, written
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
-
-_MADE_TO_CONFIRM = 8  # at each declared shape that no sample has
 
 
 def prepare_case(
@@ -76,8 +74,11 @@ def prepare_case(
         return [str(folder / name) for name in tensors.save_all(folder, kind, group)]
 
     paths = saved("sample", whole.samples)
-    searched, held = _split(scenes, whole, contents[0]) if real else (list(range(len(paths))), [])
-    few, more = _made(scenes, whole, searched, bool(held)) if real and settings.shapes else ([], [])
+    searched, held, few, more = Split(list(range(len(paths))), [], [], [])
+    if real:
+        searched, held, few, more = split(
+            scenes, whole.samples, contents[0], real, bool(settings.shapes)
+        )
     made = saved("made", [*few, *more])
     names = {id(sample): name for sample, name in zip(read.real, read.names, strict=True)}
     labels = {
@@ -124,34 +125,6 @@ def _references(read: Samples, samples: Sequence[Tensors]) -> list[Tensors]:
     if given and not all(id(sample) in given for sample in samples):
         raise ConfigError("With references, each shape needs files of inputs of its own.")
     return [given[id(sample)] for sample in samples] if given else []
-
-
-def _split(
-    scenes: Sequence[Scene], whole: Scene, digests: Sequence[str]
-) -> tuple[list[int], list[int]]:
-    """Shape by shape, so that a search sees each shape of a mix."""
-    places = {id(sample): at for at, sample in enumerate(whole.samples)}
-    searched, held = dict[int, None](), dict[int, None]()
-    for scene in scenes:
-        own = [places[id(sample)] for sample in scene.samples]
-        for group, chosen in zip(
-            (searched, held), held_out([digests[at] for at in own]), strict=True
-        ):
-            group |= dict.fromkeys(own[at] for at in chosen)
-    return list(searched), [at for at in held if at not in searched]
-
-
-def _made(
-    scenes: Sequence[Scene], whole: Scene, searched: Sequence[int], confirms: bool
-) -> tuple[list[Tensors], list[Tensors]]:
-    """At the declared shapes: one of the searched samples, and then some of them all."""
-    seen, few, more = {id(whole.samples[at]) for at in searched}, [], []
-    for scene in scenes:
-        own = [sample for sample in scene.samples if id(sample) in seen]
-        few += at_declared_shapes(scene.profiles, own, most=1)
-        if confirms:
-            more += at_declared_shapes(scene.profiles, scene.samples, _MADE_TO_CONFIRM)
-    return few, more
 
 
 def _shapes(sample: Tensors) -> str:

@@ -44,28 +44,37 @@ def scene_at(
     _check_size(profiles)
 
     def generated(bound: str, seed: int) -> Tensors:
-        sizes = {name: profile[bound] for name, profile in profiles.items()}
-        return Generator(model, ports).sample(sizes, inline, seed)
+        return Generator(model, ports).sample(_at(profiles, bound), inline, seed)
 
     samples = real or [generated("opt", seed) for seed in range(_GENERATED_SAMPLES)]
     for bound in () if real else ("min", "max"):
         if any(profile[bound] != profile["opt"] for profile in profiles.values()):
             samples.append(generated(bound, len(samples)))
-    usual = {name: profile["opt"] for name, profile in profiles.items()}
+    usual = _at(profiles, "opt")
     timed = next((s for s in samples if _has(s, usual)), None) or resized(samples, usual, 1)[0]
     return Scene(profiles, samples, timed)
 
 
-def at_declared_shapes(
-    profiles: Mapping[str, Profile], samples: Sequence[Tensors], most: int
+def of_declared_shapes(
+    profiles: Mapping[str, Profile], samples: Sequence[Tensors]
 ) -> list[Tensors]:
+    """The first sample at each of min, opt and max, where there is one."""
+    found = (next((s for s in samples if _has(s, _at(profiles, b))), None) for b in BOUNDS)
+    return list(filter(None, found))
+
+
+def at_declared_shapes(scene: Scene, samples: Sequence[Tensors], most: int) -> list[Tensors]:
     """Up to `most` at each of min, opt and max that none of the samples has."""
     made: list[Tensors] = []
-    for bound in BOUNDS:
-        shapes = {name: profile[bound] for name, profile in profiles.items()}
+    for shapes in (_at(scene.profiles, bound) for bound in BOUNDS):
         if not any(_has(sample, shapes) for sample in (*samples, *made)):
-            made += resized(samples, shapes, most)
+            rows = [s for s in samples if all(_is_row(s[n], shape) for n, shape in shapes.items())]
+            made += resized(rows or samples, shapes, most)
     return made
+
+
+def _at(profiles: Mapping[str, Profile], bound: str) -> dict[str, list[int]]:
+    return {name: profile[bound] for name, profile in profiles.items()}
 
 
 def _has(sample: Tensors, shapes: Mapping[str, list[int]]) -> bool:

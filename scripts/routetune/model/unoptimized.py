@@ -33,7 +33,7 @@ class Unoptimized:
             # A GPU reads past the end of a table without a word, so only the CPU can tell.
             certain = self._native or _BAD_INDEX.search(reason) or self._case.is_made(sample)
             if _IN_A_NODE in reason and certain:
-                raise ConfigError(self._refusal(sample, reason)) from error
+                raise ConfigError(refusal(self._case, sample, reason)) from error
             print(f"ONNX Runtime cannot run this model: {reason}")
             return []
         return found
@@ -58,29 +58,29 @@ class Unoptimized:
                 raise ConfigError(f"plugins: {plugin} does not load: {error}") from error
         return options
 
-    def _refusal(self, sample: str, reason: str) -> str:
-        case = self._case
-        arrays = tensors.load(Path(sample)).items()
-        shapes = ", ".join(f"'{name}' at {list(array.shape)}" for name, array in arrays)
-        if _NO_MEMORY.search(reason):
-            advice = "The shapes are too large for this machine's memory."
-        elif case.is_made(sample):
-            return (
-                f"The model does not run on {case.label(sample)}, which `shapes:` declares. Narrow "
-                f"that, or give a sample of that shape. ONNX Runtime says: {reason}"
-            )
-        elif case.made_up:
-            names = ", ".join(map(repr, case.made_up))
-            advice = (
-                f"The values of {names} were made up. Check `shapes:`, and give real `inputs:` "
-                "or `values:`."
-            )
-        else:
-            advice = "Check the values and shapes of `inputs:`."
+
+def refusal(case: Case, sample: str, reason: str) -> str:
+    arrays = tensors.load(Path(sample)).items()
+    shapes = ", ".join(f"'{name}' at {list(array.shape)}" for name, array in arrays)
+    if _NO_MEMORY.search(reason):
+        advice = "The shapes are too large for this machine's memory."
+    elif case.is_made(sample):
         return (
-            f"The model does not run on {case.label(sample)}, which has {shapes}. "
-            f"{advice} ONNX Runtime says: {reason}"
+            f"The model does not run on {case.label(sample)}, which `shapes:` declares. Narrow "
+            f"that, or give a sample of that shape. ONNX Runtime says: {reason}"
         )
+    elif case.made_up:
+        names = ", ".join(map(repr, case.made_up))
+        advice = (
+            f"The values of {names} were made up. Check `shapes:`, and give real `inputs:` "
+            "or `values:`."
+        )
+    else:
+        advice = "Check the values and shapes of `inputs:`."
+    return (
+        f"The model does not run on {case.label(sample)}, which has {shapes}. "
+        f"{advice} ONNX Runtime says: {reason}"
+    )
 
 
 def _attempt(action: Callable[[], Any]) -> Any:

@@ -6,16 +6,18 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from routetune.files import Json
 from routetune.measure.settings import Accuracy
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.graph import dtype_name
+from routetune.model.graph import dtype_name, weights_of
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Chain, Cpu
-from routetune.model.parts.weights import read, save
+from routetune.model.parts.weights import read, read_in, save
 from routetune.model.precision.harm import Harm
 from routetune.model.precision.lowering import Lowering, kinds_by_tensor
 from routetune.model.precision.survey import survey
@@ -24,6 +26,7 @@ from routetune.model.tensors import Tensors
 from routetune.space.precision import Layout
 
 _SURVEYED_SAMPLES, _PART_SAMPLES = 8, 5
+_NUDGE = 1e-4
 
 
 class Variants:
@@ -72,6 +75,20 @@ class Variants:
             padded={},
             unanswered=[],
         )
+
+    def nudged(self) -> list[tuple[Tensors, Tensors]]:
+        """Each sample's outputs with the model's small weights, such as scales, moved by about
+        what rounding would do to them, and its outputs without that."""
+        model, random = read(Path(self._case.model)), np.random.default_rng(0)
+        exact = list(self._cpu.run(model, _loaded(self._case.samples)))
+        for tensor in weights_of(model):
+            if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) < 2:
+                array = numpy_helper.to_array(read_in(tensor))
+                # Whole numbers may be sizes or exponents, which must stay whole.
+                nudge = _NUDGE * random.uniform(-1, 1, array.shape) * (array != array.round())
+                moved = np.asarray(array * (1 + nudge), np.float32)
+                tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
+        return list(zip(self._cpu.run(model, _loaded(self._case.samples)), exact, strict=True))
 
     def survey(self, accuracy: Accuracy) -> Json:
         own = [sample for sample in self._case.samples if not self._case.is_made(sample)]

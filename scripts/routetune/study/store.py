@@ -137,6 +137,9 @@ class Store:
         for name in self.names("trials"):
             if (trial := self.read("trials", name)) and trial.get("status") != "measured":
                 self.path("trials", name).unlink(missing_ok=True)
+        for name in self.names("confirmations"):
+            if (self.read("confirmations", name) or {}).get("accuracy", {}).get("fault"):
+                self.path("confirmations", name).unlink(missing_ok=True)
         for name in self.names("verdicts"):
             if name != "latest" and self.read("verdicts", name):
                 self.path("verdicts", name).unlink(missing_ok=True)
