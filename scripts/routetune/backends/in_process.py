@@ -133,10 +133,10 @@ class InProcess(Backend):
         own = derived.write_references(case, kept) == "default"
         accuracy, floors = self.settings.accuracy, self._floors(own)
         ceilings = ceilings_of(case, self.computes_in)
+        checker, cpu = self._checker(kept), derived.unoptimized(case)
         if quantizes_itself(case):
-            ceilings = with_steps(ceilings, accuracy, derived.nudged, kept)
+            ceilings = with_steps(ceilings, checker, cpu, derived.nudged, kept)
         if case.references:
-            checker, cpu = self._checker(kept), derived.unoptimized(case)
             ceilings = with_given(ceilings, accuracy, floors, checker, cpu, kept)
         return Setup(
             floors,

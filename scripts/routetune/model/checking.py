@@ -77,6 +77,15 @@ class Checker:
             expected = read_json(path)["score"]
         return {"score": found, "score_drop": max(expected - found, 0.0)}
 
+    def between(self, infer: Infer, reference: Infer) -> Json:
+        """On the searched samples, whatever their stored references are."""
+        inputs = {sample: tensors.load(Path(sample)) for sample in self._case.samples}
+        listed = [self._expected(name, one, reference(one)) for name, one in inputs.items()]
+        comparison = Comparison(self._accuracy, Scales(lambda: listed), self._floors)
+        for one, expected in zip(inputs.values(), listed, strict=True):
+            comparison.add(infer(one), expected)
+        return comparison.record()
+
     def against_given(self, infer: Infer) -> Json:
         """On the samples whose references the user gave."""
         comparison = self._comparison()

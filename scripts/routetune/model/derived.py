@@ -55,7 +55,7 @@ class Derived:
     def unoptimized(self, case: Case) -> Unoptimized:
         return Unoptimized(case, self._settings.threads, self._target.runtime_plugins)
 
-    def nudged(self) -> list[tuple[Tensors, Tensors]]:
+    def nudged(self) -> Callable[[Tensors], Tensors]:
         return self._variants.nudged()
 
     def survey(self) -> Json:

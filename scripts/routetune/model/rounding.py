@@ -5,17 +5,16 @@ from pathlib import Path
 
 from routetune.errors import ConfigError, RouteError
 from routetune.files import Json, read_json_if_whole, write_json
-from routetune.measure.comparison import compare
 from routetune.measure.settings import POOLED, SCORE, Accuracy
 from routetune.measure.tolerance import FARTHEST, Tolerance, ceiling_for, distance, floor_for
 from routetune.model.case import Case
 from routetune.model.checking import Checker
-from routetune.model.tensors import Tensors
+from routetune.model.evaluation import Infer
 from routetune.model.unoptimized import Unoptimized
 
 # In these, the last bit of a sum can move a value by a whole step of 8 bits.
 _QUANTIZERS = {"QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QAttention"}
-_LEAST_STEP, _PER_NUDGE = 0.02, 2
+_LEAST_STEP, _MOST_STEP, _PER_NUDGE = 0.02, 0.5, 2
 _FARTHEST_GIVEN = 0.02  # the user's references may come from a GPU, in 16 bits
 
 
@@ -39,21 +38,22 @@ def quantizes_itself(case: Case) -> bool:
 
 def with_steps(
     ceilings: Mapping[str, float],
-    accuracy: Accuracy,
-    nudged: Callable[[], list[tuple[Tensors, Tensors]]],
+    checker: Checker,
+    cpu: Unoptimized,
+    nudged: Callable[[], Infer],
     kept: Path,
 ) -> dict[str, float]:
     """The ceilings of a model that quantizes itself, from how far a nudge moves its outputs."""
     if (record := read_json_if_whole(kept / "nudged.json")) is None:
         try:
-            record = compare(nudged(), accuracy)
+            record = checker.between(nudged(), cpu.open())
         except RouteError:  # ONNX Runtime cannot run it
             return dict.fromkeys(ceilings, FARTHEST)
         write_json(kept / "nudged.json", record)
-    moved = {name: _PER_NUDGE * distance(record, name) for name in record["losses"]}
-    return {
-        name: max(ceiling, _LEAST_STEP, moved.get(name, 0)) for name, ceiling in ceilings.items()
+    moved = {
+        name: min(_PER_NUDGE * distance(record, name), _MOST_STEP) for name in record["losses"]
     }
+    return {name: max(most, _LEAST_STEP, moved.get(name, 0)) for name, most in ceilings.items()}
 
 
 def with_given(

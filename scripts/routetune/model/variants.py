@@ -16,7 +16,7 @@ from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.graph import dtype_name, weights_of
 from routetune.model.parts.flow import Flow
-from routetune.model.parts.running import Chain, Cpu
+from routetune.model.parts.running import Chain, Cpu, Function
 from routetune.model.parts.weights import read, read_in, save
 from routetune.model.precision.harm import Harm
 from routetune.model.precision.lowering import Lowering, kinds_by_tensor
@@ -76,11 +76,9 @@ class Variants:
             unanswered=[],
         )
 
-    def nudged(self) -> list[tuple[Tensors, Tensors]]:
-        """Each sample's outputs with the model's small weights, such as scales, moved by about
-        what rounding would do to them, and its outputs without that."""
+    def nudged(self) -> Function:
+        """The model with its scales and biases moved by a little more than rounding would."""
         model, random = read(Path(self._case.model)), np.random.default_rng(0)
-        exact = list(self._cpu.run(model, _loaded(self._case.samples)))
         for tensor in weights_of(model):
             if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) < 2:
                 array = numpy_helper.to_array(read_in(tensor))
@@ -88,7 +86,7 @@ class Variants:
                 nudge = _NUDGE * random.uniform(-1, 1, array.shape) * (array != array.round())
                 moved = np.asarray(array * (1 + nudge), np.float32)
                 tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
-        return list(zip(self._cpu.run(model, _loaded(self._case.samples)), exact, strict=True))
+        return self._cpu.open(model)
 
     def survey(self, accuracy: Accuracy) -> Json:
         own = [sample for sample in self._case.samples if not self._case.is_made(sample)]
