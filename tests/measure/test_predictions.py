@@ -55,6 +55,29 @@ def test_the_classes_of_an_image_are_found_in_either_layout(order):
     assert record((ours.transpose(order), exact.transpose(order)))["losses"]["y"]["top1"] == changed
 
 
+def test_kl_takes_scores_after_a_sigmoid_as_a_choice_each():
+    ours, exact = np.array([[0.9, 0.9, 0.1]]), np.array([[0.9, 0.1, 0.1]])
+    assert record((ours, exact))["losses"]["y"]["kl"] == pytest.approx(0.8 * np.log(9))
+
+
+@pytest.mark.parametrize("least", [1, 100])
+def test_top1_does_not_pass_a_detector_whose_largest_element_is_a_coordinate(least):
+    exact = np.random.default_rng(0).uniform(0, 1, (1, 100, 5))
+    exact[..., :4] = least + 400 * exact[..., :4]
+    (ours := exact.copy())[..., 4] = 0.5
+    found = record((ours, exact))
+    assert found["losses"]["y"]["top1"] == 0
+    assert Tolerance("top1", 0.03).breach(found, found)
+
+
+def test_top1_leaves_one_output_of_logits_alone_but_not_a_second_output():
+    exact = np.random.default_rng(0).normal(size=(8, 10))
+    alone = record((2 * exact + 5, exact))
+    assert Tolerance("top1", 0.01).breach(alone, alone) is None
+    both = compare([({"y": exact, "box": 2 * exact}, {"y": exact, "box": exact})], Accuracy())
+    assert "'box'" in Tolerance("top1", 0.01).breach(both, both)
+
+
 def compared(*samples):
     comparison = Comparison(Accuracy(), Scales(lambda: [expected for _, expected in samples]))
     for ours, expected in samples:

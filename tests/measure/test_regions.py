@@ -164,6 +164,12 @@ def test_a_channel_that_cancels_to_zero_may_hold_any_rounding():
     assert breach("automatic", [(ours, exact)]) is None
 
 
+def test_a_mean_limit_lets_large_probabilities_move_a_little():
+    logits = 4 * normal(rng := np.random.default_rng(0), 8, 4000)
+    pair = softmax(logits + 0.02 * normal(rng, 8, 4000)), softmax(logits)
+    assert breach("l1", [pair], 1e-4) is None
+
+
 def test_a_threshold_refuses_no_row_for_its_rounding():
     rng = np.random.default_rng(0)
     ours = (exact := normal(rng, 64, 8)).copy()

@@ -195,12 +195,10 @@ def test_the_manifest_has_this_runs_losses_where_the_engine_is_the_same(net):
     manifests = []
     for scale in (1, 100):
         np.savez(net.folder / "x.npz", x=np.full((1, 32), scale, np.float32))
-        np.savez(net.folder / "y.npz", y=np.ones((1, 32), np.float32))
-        limit = {"algorithm": "lInf", "threshold": 1e9}
-        net.run(inputs=["x.npz"], references=["y.npz"], accuracy=limit)
+        net.run(inputs=["x.npz", {"x": [[1] * 32]}])
         manifests.append(json.loads((net.results / "model/best/manifest.json").read_text()))
     assert manifests[0]["files"] == manifests[1]["files"]
-    assert manifests[0]["accuracy"] != manifests[1]["accuracy"]
+    assert [one["accuracy"]["samples"] for one in manifests] == [1, 2]
 
 
 def test_a_failed_rerun_leaves_no_success_in_the_summary_or_the_report(tuned):

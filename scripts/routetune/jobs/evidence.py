@@ -16,12 +16,13 @@ def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
     """The `accuracy` of a study's summary."""
     tolerance, accuracy = run.tolerance, winner.record.get("accuracy", {"losses": {}})
     held_out = accuracy.get("held_out", 0) if accuracy.get("complete") else 0
+    scored = tolerance.metric == SCORE  # its data, samples or not, has steered the search
     # Each lossy engine that saw the held-out samples had its own chance of passing by luck.
     others = (trial for trial in trials if run.policies.is_lossy(trial.route.as_dict()))
     seen = (t.record["accuracy"] for t in others if "complete" in t.record.get("accuracy", {}))
     tries = max(len({digest(one["losses"]) for one in seen}), 1)
     bound = None
-    if held_out and tolerance.metric != SCORE and accuracy["losses"]:
+    if held_out and not scored and accuracy["losses"]:
         bound = _bound(tolerance.metric, accuracy, tries)
     return {
         "metric": tolerance.metric,
@@ -30,7 +31,9 @@ def evidence(run: Run, winner: Trial, trials: Iterable[Trial]) -> Json:
         "unchecked": unchecked(run.workload.outputs, accuracy),
         "samples": accuracy.get("samples"),
         "generated": run.workload.own_check and not run.workload.samples,
-        "held_out": held_out,
+        "held_out": 0 if scored else held_out,
+        "lossy": run.policies.is_lossy(winner.route.as_dict()),
+        "scores": [accuracy[key] for key in ("model_score", "score") if key in accuracy] or None,
         "bound": bound,
         "confidence": bound and CONFIDENCE,
     }

@@ -105,7 +105,8 @@ class Comparison:
             record["means"][name], record["made"][name] = means, _made(seen)
             record["held_out_means"][name] = _means(held, name in self._discrete)
         counts = {"samples": self._samples, "held_out": self._held_out}
-        record["single"] = [name for name, seen in self._seen.items() if seen[0][1].single]
+        for flag in ("doubtful", "distribution"):
+            record[flag] = [n for n, s in self._seen.items() if any(getattr(f, flag) for _, f in s)]
         return record | counts | {"discrete": sorted(self._discrete), "fault": self.fault, **CHECK}
 
 

@@ -19,7 +19,8 @@ class Measurement:
     losses: dict[str, float]  # each metric, over the whole output
     worst: dict[str, Finding] = field(default_factory=dict)
     rows: int = 0  # the predictions in it, which `sums` add up over
-    single: bool = False  # whether each is one number, which may be no class's score at all
+    doubtful: bool = False  # whether it may well hold something else than the scores of classes
+    distribution: bool = False
     sums: dict[str, float] = field(default_factory=dict)
 
 
@@ -72,7 +73,7 @@ def measure(
     shown = np.broadcast_to(True if visible is None else visible, reference.shape)
     discrete, axis = is_discrete(actual.dtype.name), predictions.class_axis(reference.shape)
     found.rows = int(np.count_nonzero(shown if discrete else shown.any(axis=axis)))
-    found.single = not discrete and reference.shape[axis] == 1
+    found.doubtful = reference.shape[axis] == 1
     if np.array_equal(actual, reference):
         return found
     with np.errstate(all="ignore"):
@@ -87,16 +88,22 @@ def measure(
             _agreement(found, (actual != reference) & counted, counted, ours, theirs)
             return found
         if counted.any():
-            _predictions(found, ours, theirs, counted, found.single and scale(False).are_shares)
+            _predictions(
+                found, ours, theirs, counted, scale(False).are_shares and theirs.max() <= 1
+            )
         apart: dict[str, Finding] = {}
         if (huge := masked(theirs)) is not None:
             masks = np.where(huge, ours, 0), np.where(huge, theirs, 0)
+            found.doubtful |= bool(masks[1].max() > 0)  # as boxes are, beside their scores
             apart = Regions(*masks, huge, scale(True), floor).findings()
             ours, theirs = np.where(huge, 0, ours), np.where(huge, 0, theirs)
             counted = counted & ~huge
             sums = losses.row_sums(as_rows(ours), as_rows(theirs), as_rows(counted), accuracy)
         found.worst |= _by_row(sums, row_axes(theirs), floor * scale(False).usual)
-        found.worst |= Regions(ours, theirs, counted, scale(False), floor).findings()
+        regions = Regions(ours, theirs, counted, scale(False), floor)
+        found.worst |= regions.findings()
+        found.doubtful |= regions.has_unlike_channels
+        found.distribution = regions.is_distribution
         found.worst |= {key: max(one, found.worst.get(key, one)) for key, one in apart.items()}
     return found
 
@@ -136,9 +143,12 @@ def _predictions(
     axis = predictions.class_axis(theirs.shape)
     axes = theirs.shape[:axis] + theirs.shape[axis + 1 :]
     ours, theirs, counted = map(predictions.by_class, (ours, theirs, counted))
-    if found.single:
+    divergences = predictions.divergences
+    if theirs.shape[1] == 1:
         ours, theirs = (predictions.as_two_classes(one, are_shares) for one in (ours, theirs))
         counted = counted.repeat(2, axis=1)
-    for name, metric in (("top1", predictions.changes), ("kl", predictions.divergences)):
+    elif are_shares and not losses.are_probabilities(theirs[counted.any(axis=1)]):
+        divergences = predictions.binary_divergences
+    for name, metric in (("top1", predictions.changes), ("kl", divergences)):
         each = metric(ours, theirs, counted)
         found.sums[name], found.worst[name] = finite(each.sum()), worst_row(each, axes)

@@ -43,6 +43,13 @@ def divergences(ours: Array, theirs: Array, counted: Array) -> Array:
     return np.asarray(np.maximum(dot(np.exp(theirs), theirs - ours), 0))
 
 
+def binary_divergences(ours: Array, theirs: Array, counted: Array) -> Array:
+    """For rows of probabilities that are each a choice of their own, as after a sigmoid."""
+    pairs = (as_two_classes(rows.reshape(-1, 1), are_shares=True) for rows in (ours, theirs))
+    each = divergences(*pairs, counted=counted.reshape(-1, 1).repeat(2, axis=1))
+    return np.asarray(each.reshape(theirs.shape).sum(axis=1))
+
+
 def _log_softmax(rows: Array) -> Array:
     rows = rows - rows.max(axis=1, keepdims=True)
     return np.asarray(rows - np.log(np.exp(rows).sum(axis=1, keepdims=True)))

@@ -69,6 +69,10 @@ class Regions:
             found["size"] = finite(abs(ratio - 1)), f"its size ({ratio:.4g} times the reference's)"
         return found
 
+    @property
+    def has_unlike_channels(self) -> bool:
+        return any((one * UNLIKE < self._scale.usual).any() for one in self._channel_sizes.values())
+
     def _row(self) -> Finding:
         error = as_rows(self._error)
         errors = np.sqrt(dot(error, error) / np.maximum(self._rows.count, 1))
@@ -88,7 +92,7 @@ class Regions:
     def _value(self) -> Finding:
         theirs = self._theirs
         sizes = [_along(one, axis, theirs.ndim) for axis, one in self._channel_sizes.items()]
-        if self._is_distribution:
+        if self.is_distribution:
             least: Array | float = _SMALL_PROBABILITY
         else:
             axes = row_axes(theirs)
@@ -106,7 +110,7 @@ class Regions:
         return self._rows.sizes(self._scale.usual, self._rounding, _ROW_ODDS, _ROW_DEVIATIONS)
 
     @cached_property
-    def _is_distribution(self) -> bool:
+    def is_distribution(self) -> bool:
         width = self._theirs.shape[-1]
         rows = self._theirs.reshape(-1, width)[self._counted.reshape(-1, width).any(axis=1)]
         return are_probabilities(rows)
@@ -115,7 +119,7 @@ class Regions:
     def _channel_sizes(self) -> dict[int, Array]:
         """By axis. The classes of a distribution are of one scale, however unlikely some are."""
         found = {}
-        for axis in () if self._is_distribution else channel_axes(self._theirs.shape):
+        for axis in () if self.is_distribution else channel_axes(self._theirs.shape):
             length, here = self._theirs.shape[axis], Moments.of(self._theirs, self._counted, axis)
             usually = self._scale.channels(axis, length) or here
             odds = _ODDS_PER_CHANNEL * length

@@ -119,7 +119,9 @@ class Tolerance:
             else:
                 yield from self._of_metric(accuracy, name, limit, lossy)
             sine = math.sqrt(limit * (2 - limit)) if self.metric == "cos" else _RUINED
-            if self.metric not in POOLED or name in accuracy.get("single", ()):
+            # Among several outputs, nothing says which one is the prediction.
+            several = len(accuracy["losses"]) - len(accuracy.get("discrete", ())) > 1
+            if self.metric not in POOLED or several or name in accuracy.get("doubtful", ()):
                 yield from _of_regions(worst, max(sine, self.floors.get(name, 0)))
 
     def _automatic(self, default: Json, name: str) -> float:
@@ -137,8 +139,11 @@ class Tolerance:
         if in_row > limit:
             yield f"has a {metric} loss of {in_row:.3g} in {where}, over {limit:.3g}"
         peak, where = worst.get("lInf", (0, ""))
-        if peak > _PEAK_PER_MEAN * {"l1": limit, "l2": math.sqrt(limit)}.get(metric, math.inf):
-            yield f"is off by {peak:.3g} in {where}, which a mean {metric} loss hides"
+        allowed = _PEAK_PER_MEAN * {"l1": limit, "l2": math.sqrt(limit)}.get(metric, math.inf)
+        # A distribution's errors are all in its few large values, however accurate it is.
+        excused = name in accuracy.get("distribution", ()) and worst.get("value", [0])[0] <= _RUINED
+        if peak > allowed and not excused:
+            yield f"is off by {peak:.3g} in {where}, where this {metric} limit allows {allowed:.3g}"
         mean, deviation = accuracy.get("spread", {}).get(name, {}).get(metric, (0, 0))
         samples = max(accuracy.get("samples", 0), self.samples)
         margin = margin_for(samples) if self.margin is None else self.margin

@@ -75,7 +75,7 @@ class Checker:
             if not (path := self._kept / "score.json").exists():
                 write_json(path, {"score": found})
             expected = read_json(path)["score"]
-        return {"score": found, "score_drop": max(expected - found, 0.0)}
+        return {"score": found, "model_score": expected, "score_drop": max(expected - found, 0.0)}
 
     def between(self, infer: Infer, reference: Infer) -> Json:
         """On the searched samples, whatever their stored references are."""

@@ -61,9 +61,10 @@ def _verdict(study: Json) -> list[str]:
     if study.get("mode") == "baseline":
         return [f"{title}: the default route takes {baseline}. No other was tried."]
     if study["verdict"] == "default":
+        accurate = "both accurate enough and " * ("inaccurate" in study["statuses"])
         return [
             f"{title}: the default route is the best, at {baseline}. "
-            "No other that was tried is faster beyond noise."
+            f"No other that was tried is {accurate}faster beyond noise."
         ]
     low, high = study["speedup_interval"]
     return [
@@ -91,7 +92,12 @@ def support(accuracy: Json) -> list[str]:
     if accuracy["loss"] is None or not samples:
         return []
     if accuracy["metric"] == SCORE:
-        return ["It rests on the data that accuracy.evaluate reads, which also steered the search."]
+        return [
+            "The model scores {:.6g} and the engine {:.6g}, higher being better.".format(
+                *accuracy["scores"]
+            ),
+            "It rests on the data that accuracy.evaluate reads, which also steered the search.",
+        ]
     counted = f"{samples:,} {'generated ' * accuracy['generated']}sample{'s' * (samples != 1)}"
     if not bound:
         return [f"It rests on {counted}, which gives no bound for other inputs."]
@@ -99,8 +105,12 @@ def support(accuracy: Json) -> list[str]:
     claim = f"at most {most} of inputs like them break the limit"
     if bound["of"] == "loss":
         claim = f"the loss on inputs like them is at most {most}"
+    wide = accuracy["held_out"] < 100 and bound["most"] > (
+        0.05 if bound["of"] != "loss" else accuracy["threshold"]
+    )
     return [
+        *([] if accuracy["lossy"] else ["The route trades no accuracy for speed."]),
         f"It rests on {counted}, of which {accuracy['held_out']:,} were held out of the search.",
         f"With {accuracy['confidence']:.0%} confidence, {claim}."
-        + " Some hundreds of samples would narrow that." * (accuracy["held_out"] < 100),
+        + " Some hundreds of samples would narrow that." * wide,
     ]
