@@ -45,8 +45,8 @@ def divergences(ours: Array, theirs: Array, counted: Array) -> Array:
 
 def binary_divergences(ours: Array, theirs: Array, counted: Array) -> Array:
     """For rows of probabilities that are each a choice of their own, as after a sigmoid."""
-    pairs = (as_two_classes(rows.reshape(-1, 1), are_shares=True) for rows in (ours, theirs))
-    each = divergences(*pairs, counted=counted.reshape(-1, 1).repeat(2, axis=1))
+    one, other = (as_two_classes(rows.reshape(-1, 1), are_shares=True) for rows in (ours, theirs))
+    each = divergences(one, other, counted.reshape(-1, 1).repeat(2, axis=1))
     return np.asarray(each.reshape(theirs.shape).sum(axis=1))
 
 
