@@ -76,7 +76,10 @@ class Regions:
     def _row(self) -> Finding:
         error = as_rows(self._error)
         errors = np.sqrt(dot(error, error) / np.maximum(self._rows.count, 1))
-        return worst_row(errors / self._row_sizes, row_axes(self._theirs))
+        # A long vector has a direction and a length, and each may be off by the limit.
+        plain = (self._rows.count >= _FEWEST_FOR_SIZE) & (self._row_sizes >= self._rows.size)
+        sizes = self._row_sizes * np.where(plain, np.sqrt(2), 1)
+        return worst_row(errors / sizes, row_axes(self._theirs))
 
     def _channel(self, axis: int) -> Finding:
         errors = Moments.of(self._error, self._counted, axis)
