@@ -1,22 +1,21 @@
 """The trial of every back end that runs an ONNX model in this process."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import ClassVar, Self
 
-from routetune.backends.base import Backend, Order, Outcome, Setup, Workload
-from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.backends.base import Order, Outcome, Setup, Workload
+from routetune.backends.loaded import LoadingBackend, Runner
+from routetune.errors import ConfigError
 from routetune.files import Json, digest, file_digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
-from routetune.measure.sampling import time_alone, time_beside
+from routetune.measure.sampling import time_alone
 from routetune.measure.steadiness import check_steady
-from routetune.measure.summary import relative_noise
 from routetune.measure.tolerance import only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
@@ -35,53 +34,15 @@ from routetune.model.rounding import (
 from routetune.model.tensors import Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
-_NOISE_REPEATS = 5
 _REPRODUCTIONS = 3
 _REPEATED_SAMPLES = 8
 
 
-class Runner(AbstractContextManager["Runner"], ABC):
-    """A loaded engine. Leaving the `with` block frees all that it holds."""
-
-    @abstractmethod
-    def infer(self, inputs: Tensors) -> Tensors:
-        """Runs the engine once. Until the next call, `time` runs it on these inputs."""
-
-    @abstractmethod
-    def time(self, launches: int, cold: bool) -> float | None:
-        """Milliseconds for launches back to back, after a flush of the cache if `cold`.
-
-        None where the device's clock was throttled meanwhile.
-        """
-
-    def rest(self) -> None:
-        """Returns once the engine has stopped using the device."""
-
-    @abstractmethod
-    def fingerprint(self) -> str | None:
-        """Equal only for engines that run the same kernels with the same run-time settings."""
-
-    def notes(self) -> Json:
-        """Facts about the timing so far: "cuda_graph", "other_processes"."""
-        return {}
-
-
-class InProcess(Backend):
+class InProcess(LoadingBackend):
     # The narrowest type that the device may compute in although the model does not ask for it.
     computes_in: ClassVar[str] = "float64"
     target: ClassVar[Target] = Target(kinds=())
     takes_seeds: ClassVar[bool] = False  # whether a seeded operator draws as in the reference
-
-    @abstractmethod
-    def build(self, route: dict[str, str], folder: Path) -> None:
-        """Writes the engine, and all that is needed to load it, into an empty folder."""
-
-    @abstractmethod
-    def open(self, folder: Path) -> Runner: ...
-
-    @abstractmethod
-    def memory_in_use(self) -> int:
-        """Bytes in use on the device now. Only differences are looked at."""
 
     @property
     def case(self) -> Case:
@@ -234,9 +195,8 @@ class InProcess(Backend):
 
             def reference() -> Infer:
                 cpu = self._derived.unoptimized(self.case)
-                if self.settings.accuracy.reference == "auto" and cpu.outputs(
-                    self.case.samples[:1]
-                ):
+                wanted = self.settings.accuracy.reference == "auto"
+                if wanted and cpu.outputs(self.case.samples[:1]):
                     return cpu.open()
                 return stack.enter_context(self.open(default)).infer
 
@@ -267,26 +227,3 @@ class InProcess(Backend):
 
     def _alone(self, runner: Runner, _timed: Tensors) -> Json:
         return time_alone(runner, self.settings.timing)
-
-    def _time(self, runner: Runner, order: Order, timed: Tensors) -> Json:
-        if order.default is not None:
-            beside = self._beside(runner, order.default, timed)
-            return beside or time_alone(runner, self.settings.timing)
-        # The default route is timed against fresh copies of itself. Any gain there is noise.
-        timing = time_alone(runner, self.settings.timing)
-        repeats = [self._beside(runner, order.folder, timed) for _ in range(_NOISE_REPEATS)]
-        ratios = [r["median_ms"] / r["default"]["median_ms"] for r in repeats if r]
-        return timing | {"noise": relative_noise(ratios)}
-
-    def _beside(self, runner: Runner, default: Path, timed: Tensors) -> Json | None:
-        """None where the device cannot hold both engines at once."""
-        with ExitStack() as stack:
-            try:
-                other = stack.enter_context(self.open(default))
-                other.infer(timed)
-            except (RouteError, MemoryError) as error:
-                if not default.is_dir():
-                    raise MachineError("The default route's engine was deleted.") from error
-                print(f"Timing alone, since the default engine does not load beside it: {error}")
-                return None
-            return time_beside(runner, other, self.settings.timing)

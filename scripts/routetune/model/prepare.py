@@ -67,6 +67,8 @@ def prepare_case(
     each = [scene.timed for scene in scenes] if weights else []
     contents += [[*map(_digest, each), *map(str, weights)]] if weights else []
     contents += [[f"seed {settings.accuracy.seed}"]] if seeded else []
+    # What is drawn for a sample depends on those before it, and so on which are held out.
+    contents += [["split"]] if seeded and real else []
     contents += [scoring.identity] if scoring.identity else []
     contents += [["unlisted"]] if unlisted and model.ir_version > 4 else []
 

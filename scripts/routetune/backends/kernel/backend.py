@@ -9,12 +9,12 @@ from time import perf_counter
 from typing import ClassVar
 
 from routetune.backends.base import Identity, Order, Outcome, Setup, Workload
-from routetune.backends.in_process import InProcess
 from routetune.backends.kernel import references, table
 from routetune.backends.kernel.description import Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, Limits, Program
 from routetune.backends.kernel.runner import DeviceArrays, KernelRunner
 from routetune.backends.kernel.source import with_defines
+from routetune.backends.loaded import LoadingBackend
 from routetune.files import Json
 from routetune.measure.sampling import time_alone
 from routetune.measure.tolerance import floor_for
@@ -22,9 +22,7 @@ from routetune.model.tensors import dtype_named
 from routetune.space.knobs import database
 
 
-class KernelBackend(InProcess):
-    """Of InProcess it keeps the timing beside the default, and replaces all that is about ONNX."""
-
+class KernelBackend(LoadingBackend):
     engine_file = table.JSON_FILE
     beside_engine: ClassVar[tuple[str, ...]] = (table.CLTUNER_FILE,)
     source_file: ClassVar[str]  # in an engine's folder: the source, with its headers and defines

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from routetune.backends.in_process import Runner
 from routetune.backends.kernel import arrays
 from routetune.backends.kernel.description import Argument, Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, LocalBytes, Program
+from routetune.backends.loaded import Runner
 from routetune.errors import RouteError
 from routetune.files import Json, digest
 from routetune.model.tensors import Tensors, dtype_named

@@ -11,7 +11,8 @@ import onnxruntime as ort
 import psutil
 
 from routetune.backends.base import Identity
-from routetune.backends.in_process import InProcess, Runner
+from routetune.backends.in_process import InProcess
+from routetune.backends.loaded import Runner
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError

@@ -6,7 +6,7 @@ from time import perf_counter, process_time, sleep
 
 import numpy as np
 
-from routetune.backends.in_process import Runner
+from routetune.backends.loaded import Runner
 from routetune.backends.onnxruntime.load import load_measured
 from routetune.errors import RouteError
 from routetune.model.structure import structure_digest

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from routetune.backends.base import Identity
 from routetune.backends.gpu.device import Device, open_device
-from routetune.backends.in_process import InProcess, Runner
+from routetune.backends.in_process import InProcess
+from routetune.backends.loaded import Runner
 from routetune.errors import MachineError
 from routetune.model.precision.target import Target
 

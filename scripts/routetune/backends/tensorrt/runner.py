@@ -10,7 +10,7 @@ import tensorrt as trt
 
 from routetune.backends.gpu.device import Device
 from routetune.backends.gpu.timer import Timer
-from routetune.backends.in_process import Runner
+from routetune.backends.loaded import Runner
 from routetune.backends.tensorrt.bindings import Bindings
 from routetune.backends.tensorrt.fingerprint import fingerprint
 from routetune.backends.tensorrt.library import LOG
