@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import routetune  # noqa: F401  (it turns off the telemetry of the libraries that tests import)
 from tests.project import Project
 
 

@@ -1,7 +1,13 @@
 """Finds the fastest way to build an inference engine, and proves that the gain is real."""
 
+import os
+
 from routetune.errors import ExpressionError
 from routetune.search.loop import Result, optimize
 from routetune.space.space import Space
+
+# These libraries report their use unless told not to before they start. Every step inherits this.
+for _switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):
+    os.environ.setdefault(_switch, "1")
 
 __all__ = ["ExpressionError", "Result", "Space", "optimize"]

@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime as ort
@@ -82,6 +84,15 @@ def test_a_winner_that_fails_on_a_held_out_sample_gives_way_to_a_safer_one(proje
     np.savez(project.folder / "samples/new.npz", x=normal(50, 64, WIDTH))
     project.run(budget={"builds": 1})
     assert project.study["accuracy"]["samples"] == 13
+
+
+def test_neither_a_run_nor_its_engine_starts_onnx_runtimes_telemetry(project):
+    del project.env["ORT_DISABLE_TELEMETRY"]
+    project.env["XDG_CACHE_HOME"] = project.env["HOME"] = str(project.folder / "home")
+    study(project, product(), [normal(0, 1, WIDTH)], routes="-spin=on").run()
+    loading = [sys.executable, "-c", "import load; load.load()"]
+    subprocess.run(loading, cwd=project.results / "net/best", env=project.env, check=True)
+    assert not [*project.folder.rglob("Microsoft"), *project.folder.rglob(".ses")]
 
 
 def test_rows_that_are_only_wrong_together_fail_at_the_declared_batch(project):

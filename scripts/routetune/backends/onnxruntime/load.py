@@ -10,6 +10,7 @@ the model in portable/ is loaded instead, and optimized on the spot with the sam
 
 import json
 import logging
+import os
 import platform
 from contextlib import suppress
 from importlib import import_module
@@ -17,6 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# ONNX Runtime reports its use to its makers, unless this is set before it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 import onnxruntime as ort
 
 _CPU = ["CPUExecutionProvider"]
