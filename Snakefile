@@ -21,12 +21,9 @@ include: "workflow/rules/verdict.smk"
 rule all:
     default_target: True
     input:
-        everything,
-
-
-onsuccess:
-    launch.finish(succeeded=True)
+        rules.gather.output,
+        flow.all_timings,
 
 
 onerror:
-    launch.finish(succeeded=False)
+    flow.launch.fail()

@@ -9,9 +9,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.runs import table
 from routetune.report.page.render import write_page
-from routetune.report.results import PAGE
 from tests.report.browser import Tab, browser
-from tests.report.studies import sweep
+from tests.report.studies import PAGE, sweep
 
 REPEATS = 5
 FIRST = ":is(main, .study[open]) > article .trials"  # the first study's table
@@ -36,7 +35,7 @@ def costs(tab: Tab):
         yield [
             studies,
             f"{studies * trials:,}",
-            milliseconds(partial(write_page, PAGE, published, [])),
+            milliseconds(partial(write_page, PAGE, published, [], PAGE.parent)),
             f"{PAGE.stat().st_size / 1e6:.2f} MB",
             milliseconds(partial(tab.open, PAGE), tab),
             milliseconds(partial(tab.click, f"{FIRST} th:last-child button"), tab),

@@ -34,11 +34,11 @@ def large_rerun(routes=10_000):
     with fresh_project() as project:
         project.use_trtexec(knobs=knobs).run(search="full", budget={"builds": 2})
         store = Store(project.stored("trials")[0].parent)
-        record = store.read("trials", project.trial(1)["route_id"])
+        record = store.trials.read(project.trial(1)["route_id"])
         for index in range(2, routes):
             route = Route.of({f"-k{199 - bit}": "on" for bit in range(14) if index >> bit & 1})
             timing = record["timing"] | {"route_id": route.id}
-            store.write("trials", route.id, record | {"route": route.as_dict(), "timing": timing})
+            store.trials.write(route.id, record | {"route": route.as_dict(), "timing": timing})
         replay, rerun = measured_run(project, budget={"builds": routes}), measured_run(project)
         assert len(project.trials) == routes and len(project.calls("build")) == 2
     yield [routes, *(f"{cost.wall_s:.1f} s, {cost.peak_mb:.0f} MB" for cost in (replay, rerun))]

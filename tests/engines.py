@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import mkdtemp
 
-from routetune.backends.base import Order
+from routetune.backends.base import TrialSpec
 from routetune.backends.onnxruntime.backend import OnnxRuntime
 from routetune.config import Settings, checked
 from routetune.measure.tolerance import Tolerance
@@ -27,7 +27,7 @@ class Engines:
 
     def accuracy(self, route=None):
         engine = Path(mkdtemp(dir=self.folder))
-        order = Order(route or {}, "", engine, route and self._default, lambda _: _NO_TIMING)
+        order = TrialSpec(route or {}, "", engine, route and self._default, lambda _: _NO_TIMING)
         self._default = self._default if route else engine
         return self.backend.trial(order, self.folder).accuracy
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from routetune.backends import backend_class
-from routetune.backends.base import Order
+from routetune.backends.base import TrialSpec
 from routetune.config import Settings
 from tests.project import ROOT
 
@@ -59,7 +59,7 @@ class Study:
         route = {f"-{name}".replace("__", ":"): str(value) for name, value in route.items()}
         folder = self.folder / f"engine {sorted(route.items())}"
         folder.mkdir()
-        order = Order(route, "", folder, self.default, known_timing=lambda _: None)
+        order = TrialSpec(route, "", folder, self.default, known_timing=lambda _: None)
         outcome = self.backend.trial(order, self.folder / "kept")
         self.default, self.engine = self.default or folder, folder
         return outcome

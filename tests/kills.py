@@ -14,8 +14,13 @@ def kill_at_random(project, kills, random, knobs=8):
     landed = 0
     while landed < kills:
         finished = {path.name: path.read_bytes() for path in project.stored("trials/[!.]*")}
+        begun = len(project.calls("build"))
         process = project.start(search="mixed")
-        time.sleep(random.uniform(0.5, 6))
+        # By the run's own progress, so that it is still at work however fast the machine is.
+        wanted = begun + random.choice([0, 1, 1, 2])
+        while process.poll() is None and len(project.calls("build")) < wanted:
+            time.sleep(0.02)
+        time.sleep(random.uniform(0, 0.4 if wanted > begun else 2))
         if process.poll() is not None:
             assert process.returncode == 0, process.stdout.read()
             break

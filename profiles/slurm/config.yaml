@@ -7,3 +7,5 @@ resources:
 retries: 3
 latency-wait: 60
 slurm-init-seconds-before-status-checks: 5
+# A GPU is idle until its job is seen to be over.
+seconds-between-status-checks: 5

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import starmap
@@ -24,6 +25,7 @@ class Budget:
     builds: int | None = None
     seconds: float | None = None
     seconds_per_build: float = 1800
+    seconds_waiting: float = 7200  # for a device that another run is using
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Settings:
     mix: list[float] = field(default_factory=list)
     fit_inputs: bool = False  # set for a study of an axis, whose inputs serve other shapes too
     devices: list[str] = field(default_factory=list)
-    store: str = "results/.store"
+    store: str | None = None  # None: .store among the results
     seconds_per_job: float = 300
     inputs: list[Entry] = field(default_factory=list)
     values: Json = field(default_factory=dict)
@@ -192,3 +194,12 @@ def _check_keys(mapping: dict[Any, Any], place: str) -> None:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def texts_in(setting: object) -> Iterator[str]:
+    """Each text that may name a file, also within one such as --loadInputs=x:x.bin."""
+    if isinstance(setting, str):
+        yield from dict.fromkeys([setting, setting.partition("=")[2], *re.split("[=:,]", setting)])
+    elif isinstance(setting, dict | list):
+        for item in setting.values() if isinstance(setting, dict) else setting:
+            yield from texts_in(item)

@@ -33,6 +33,17 @@ class MachineError(RoutetuneError):
     """The machine is at fault. The job fails, and nothing is held against its route."""
 
 
+class InternalError(RoutetuneError):
+    """routetune or a plugin is at fault. The job fails, and nothing is held against its route."""
+
+    @classmethod
+    def of(cls, error: Exception) -> "InternalError":
+        return cls(
+            f"An internal error occurred: {error!r}. Nothing is recorded against the route. "
+            "Please report it with its traceback, which is in the log."
+        )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name closest to a misspelt one."""
     by_folded = {name.casefold(): name for name in known}

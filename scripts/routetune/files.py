@@ -5,15 +5,19 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from routetune.errors import ConfigError
 
 Json = dict[str, Any]
+Stamps = dict[str, list[int] | None]
+Record = TypeVar("Record")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -65,11 +69,11 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def json_text(content: Json, indent: int | None = None) -> str:
+def json_text(content: object, indent: int | None = None) -> str:
     return json.dumps(content, indent=indent, allow_nan=False) + "\n"
 
 
-def write_json(path: Path, content: Json, indent: int | None = None) -> None:
+def write_json(path: Path, content: object, indent: int | None = None) -> None:
     write_text(path, json_text(content, indent))
 
 
@@ -85,6 +89,19 @@ def read_json_if_whole(path: Path) -> Json | None:
     except (FileNotFoundError, ValueError):
         return None
     return content if isinstance(content, dict) else None
+
+
+def write_record(path: Path, record: object) -> None:
+    """A dataclass, as JSON."""
+    write_json(path, msgspec.to_builtins(record))
+
+
+def read_record(path: Path, kind: type[Record]) -> Record | None:
+    """None where the file is missing or damaged, or another release has written it."""
+    try:
+        return msgspec.convert(read_json_if_whole(path), kind)
+    except msgspec.ValidationError:
+        return None
 
 
 def read_user_text(path: Path) -> str:
@@ -124,3 +141,16 @@ def file_stamp(path: Path) -> list[int] | None:
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def stamps_of(paths: Iterable[Path]) -> Stamps:
+    return {str(path): file_stamp(path) for path in paths}
+
+
+def first_changed(stamps: Stamps) -> str | None:
+    return next((path for path, was in stamps.items() if file_stamp(Path(path)) != was), None)
+
+
+def digests_of(paths: Iterable[Path | str]) -> dict[str, str]:
+    """Of those that exist. For a rule's outputs, whose stamps Snakemake changes after the job."""
+    return {str(path): file_digest(Path(path)) for path in paths if Path(path).is_file()}

@@ -94,7 +94,10 @@ class Written:
             self._note(name, [content])
 
     def replace(
-        self, files: Mapping[str, Path], stale: Iterable[str] = (), known: Json | None = None
+        self,
+        files: Mapping[str, Path],
+        stale: Iterable[str] = (),
+        known: Mapping[str, str] | None = None,
     ) -> None:
         """Copies in files that belong together. `known` has digests that they must have.
 
@@ -108,8 +111,9 @@ class Written:
         self.check(new)
         try:
             # All is copied first, so that a full disk leaves the old files whole.
+            earlier = {name: self._digests(name) for name in new}
             for name in new:
-                self._note(name, [digests[name], *self._digests(name)], files[name])
+                self._note(name, [digests[name], *earlier[name]], files[name])
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 self._arriving(name).unlink(missing_ok=True)
                 shutil.copy(files[name], self._arriving(name))
@@ -121,7 +125,9 @@ class Written:
             self.remove(stale)
             for name in new:
                 self._arriving(name).rename(self.folder / name)
-                self._note(name, [digests[name]], files[name])
+                # If the job fails after all, Snakemake puts back the old file of a declared output.
+                old = earlier[name] if name.endswith("/manifest.json") else []
+                self._note(name, [digests[name], *old], files[name])
         finally:
             for name in files:  # with any that a killed run left
                 self._arriving(name).unlink(missing_ok=True)

@@ -1,11 +1,16 @@
 """What every back end must do, through the same worker process that the workflow uses."""
 
 import json
+import pickle
 import subprocess
 import sys
+from operator import methodcaller
 
 import pytest
 
+from routetune.backends.base import TrialSpec, Workload
+from routetune.config import Settings
+from routetune.execution.worker import BackendSpec, Task
 from routetune.space.knobs import default_expression, knobs_of, read_database
 from routetune.space.space import Space
 from tests import kernels, models
@@ -42,10 +47,10 @@ class Driver:
         self.task = {"config": project.config, "scratch": str(project.folder)}
         self.workload = self.ask(["-c", PREPARE])["result"]
         self.engine_file = self.workload.pop("file")
-        self.identity = self.work(action="identify")["result"]
+        self.identity = self.work("identify")["result"]
         self.task |= {"workload": self.workload, "store": str(self.store)}
         self.task["environment"] = self.identity["environment"]
-        self.setup = self.work(action="set_up")["result"]
+        self.setup = self.work("set_up", self.store)["result"]
 
     def ask(self, arguments, **task):
         answer = subprocess.check_output(
@@ -56,14 +61,30 @@ class Driver:
         )
         return json.loads(answer)
 
-    def work(self, **task):
-        return self.ask(["-m", "routetune.jobs.worker"], **task)
+    def work(self, action, *arguments, environment=None):
+        task, known = self.task, self.task.get("workload")
+        spec = BackendSpec(
+            Settings.of(task["config"]),
+            self.project.folder,
+            known and Workload(**known),
+            environment or task.get("environment"),
+        )
+        answer = subprocess.check_output(
+            [sys.executable, "-m", "routetune.execution.worker"],
+            input=pickle.dumps(Task(spec, methodcaller(action, *arguments))),
+            env=self.project.env,
+            cwd=self.project.folder,
+        )
+        return json.loads(answer)
 
     def trial(self, name, space, route, default):
-        folder = self.store / "engines" / name
-        folder.mkdir(parents=True)
-        order = {"route": route.as_dict(), "spelling": space.spell(route), "default": default}
-        return self.work(action="trial", folder=str(folder), **order)["result"]
+        (folder := self.store / "engines" / name).mkdir(parents=True)
+        default = default and folder.with_name(default)
+        spec = TrialSpec(route.as_dict(), space.spell(route), folder, default, {}.get)
+        return self.work("trial", spec, self.store)["result"]
+
+    def retime(self, *names, **more):
+        return self.work("retime", [self.store / "engines" / name for name in names], **more)
 
     @property
     def space(self):
@@ -79,7 +100,7 @@ def driver(request, project):
 
 def test_identity_is_stable_and_follows_the_model(driver):
     assert driver.identity["environment"]["device"]
-    assert driver.work(action="identify")["result"] == driver.identity
+    assert driver.work("identify")["result"] == driver.identity
     assert driver.ask(["-c", PREPARE])["result"]["identity"] == driver.workload["identity"]
     other = models.cnn()
     other.graph.node[1].op_type = "Tanh"
@@ -99,16 +120,16 @@ def test_a_trial_leaves_a_checked_engine_that_can_be_timed_again(driver):
         assert outcome["timing"]["median_ms"] > 0
         assert outcome["build_s"] > 0
         assert (driver.store / "engines" / name / driver.engine_file).stat().st_size
-    timings = driver.work(action="retime", engines=["other", "default"])["result"]
+    timings = driver.retime("other", "default")["result"]
     assert [timing["mean_ms"] > 0 for timing in timings] == [True, True]
 
     engine = driver.store / "engines/other" / driver.engine_file
     engine.write_bytes(engine.read_bytes()[:10])
-    assert "fault" in driver.work(action="retime", engines=["other"])
+    assert driver.retime("other")["fault"] == "RouteError"
 
 
 def test_another_device_or_library_is_refused(driver):
     other = dict.fromkeys(driver.identity["environment"], "something else")
-    answer = driver.work(action="retime", engines=[], environment=other)
-    assert answer["fault"] == "machine"
+    answer = driver.retime(environment=other)
+    assert answer["fault"] == "MachineError"
     assert "must not mix" in answer["message"]

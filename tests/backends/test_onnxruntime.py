@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import helper
 
-from routetune.backends.base import Order
+from routetune.backends.base import TrialSpec
 from routetune.backends.onnxruntime.backend import OnnxRuntime
 from routetune.config import Settings
 from routetune.errors import ConfigError
@@ -37,7 +37,7 @@ def fingerprint(backend, route):
 def default_trial(backend):
     floors = backend.set_up(backend.scratch).floors
     (folder := backend.scratch / "engine").mkdir()
-    return backend.trial(Order({}, "", folder, None, lambda _: None), backend.scratch), floors
+    return backend.trial(TrialSpec({}, "", folder, None, lambda _: None), backend.scratch), floors
 
 
 def test_knobs_cover_the_optimizers_and_the_threads_given(tmp_path):

@@ -12,7 +12,8 @@ from routetune.config import checked
 from routetune.errors import ConfigError
 from routetune.model.graph import inputs_of
 from routetune.model.shapes import resolve
-from routetune.report.results import publish_all
+from routetune.study.folders import Results
+from routetune.study.results import publish_all
 from tests import models
 from tests.report.studies import sweep
 
@@ -94,7 +95,7 @@ def test_bad_input_is_named(shell, refusal, line, cause):
 
 
 def test_a_config_that_cannot_be_read_is_in_the_summary_as_a_failure(shell, refusal):
-    publish_all([sweep(2)], [])
+    publish_all(Results(), [sweep(2)], [])
     refusal("routetune tune none.yaml -- --dry-run")
     refusal("routetune routes none.yaml")
     assert shell.study["verdict"] == "faster"

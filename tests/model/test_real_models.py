@@ -157,7 +157,9 @@ def test_quantized_models_and_weights_listed_as_inputs(tmp_path, make, variant, 
     config = {"shapes": {"x": "2x32"}, "accuracy": {"algorithm": "cos", "threshold": 0.01}}
     engines = Engines(tmp_path, path, **config)
     assert list(engines.backend.case.inputs) == ["x"]
-    assert bool(engines.setup.knobs) == bool(engines.backend.survey(engines.folder)) == lowerable
+    assert (
+        bool(engines.setup.knobs) == bool(engines.backend.sensitivity(engines.folder)) == lowerable
+    )
     routes = [{"-level": "none"}, {"-int8": "7bit"}, {"-precision": "int8"}]
     assert engines.breaches(*routes) == [None] * 4
     assert_splits_and_merges(engines)

@@ -1,7 +1,9 @@
 import pytest
 
-from routetune.report.results import PAGE, publish_all
+from routetune.study.folders import Results
+from routetune.study.results import publish_all
 from tests.report.browser import CHROMIUM, browser
+from tests.report.studies import PAGE
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +26,7 @@ def show(tab, here):
     """Publishes studies and opens their page, which must raise no error and fetch nothing."""
 
     def shown(*studies, failures=(), **window):
-        assert PAGE in publish_all(studies, failures)
+        publish_all(Results(), studies, failures)
         return tab.open(PAGE, **window)
 
     yield shown

@@ -2,10 +2,17 @@
 
 from collections import Counter
 from itertools import islice, product
+from pathlib import Path
 from random import Random
 
 from routetune.report.table import COLUMNS
 from routetune.space.route import Route, spell
+
+PAGE = Path("results/report.html")
+
+
+def trial_file(study, index):
+    return Path(f"results/{study}/routes/{index}.json")
 
 
 def trial(changes, time_ms=None, status="ok", **fields):

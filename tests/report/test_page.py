@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from routetune.files import write_json
-from routetune.report.results import PAGE, trial_file
-from tests.report.studies import study, sweep, trial
+from tests.report.studies import PAGE, study, sweep, trial, trial_file
 
 HOSTILE = "</script><img/src=x/onerror=alert(1)>\"'<!--{{7*7}}&amp;é"
 INDICES = ".trials tbody td:first-child"

@@ -2,8 +2,9 @@ import pytest
 
 from routetune.files import write_json
 from routetune.report.page.paths import Paths
-from routetune.report.results import PAGE, publish_all, trial_file
-from tests.report.studies import study, trial
+from routetune.study.folders import Results
+from routetune.study.results import publish_all
+from tests.report.studies import PAGE, study, trial, trial_file
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_no_source_of_text_brings_one_into_the_page(places):
     fields = {"notes": [path], "environment": {"device": path, path: "1"}, "policy": path}
     far = "../" * 20 + path[1:]
     studies = [study(trials, engine=path, **fields), study(trials, "other", engine=far)]
-    publish_all(studies, [{"name": "third", "error": f"Cannot read {path}."}])
+    publish_all(Results(), studies, [{"name": "third", "error": f"Cannot read {path}."}])
     page = PAGE.read_text()
     assert "alice" not in page
     assert "last words of …/secret.bin" in page and "Cannot read …/secret.bin." in page

@@ -2,7 +2,7 @@ import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
-from routetune.study.claims import Claims
+from routetune.study.leases import Leases
 from routetune.study.store import Store, holds
 
 
@@ -22,7 +22,7 @@ def test_of_many_writers_of_one_engine_the_first_stays_whole(tmp_path):
     with ThreadPoolExecutor(16) as pool:
         seen = list(pool.map(add, range(64)))
     assert all(manifest == seen[0] for manifest in seen)
-    assert holds(store.engine("route"), seen[0])
+    assert holds(store.engine("route"), seen[0]["files"])
     assert [path.name for path in (store.folder / "engines").iterdir()] == ["route"]
 
     store.add_engine("route", built(tmp_path / "again", "new"), {}, stale=seen[0])
@@ -34,7 +34,7 @@ def test_folders_are_as_open_as_the_store_itself(tmp_path):
     root.chmod(0o775)
     store, before = Store(root / "study"), os.umask(0o077)
     try:
-        store.write("trials", "one", {})
+        store.trials.write("one", {})
         store.add_engine("route", built(tmp_path / "built", ""), {}, stale=None)
     finally:
         os.umask(before)
@@ -42,10 +42,10 @@ def test_folders_are_as_open_as_the_store_itself(tmp_path):
     assert all(path.stat().st_mode & stat.S_IWGRP for path in root.rglob("*") if path.is_dir())
 
 
-def test_a_claim_is_seen_by_others_until_it_lapses(tmp_path, monkeypatch):
+def test_a_lease_is_seen_by_others_until_it_lapses(tmp_path, monkeypatch):
     store = Store(tmp_path / "study")
-    ours, theirs = Claims(store, "ours"), Claims(store, "theirs")
-    ours.stake(["a", "b"])
+    ours, theirs = Leases(store, tmp_path / "ours"), Leases(store, tmp_path / "theirs")
+    ours.renew(["a", "b"])
     assert (ours.of_others(), theirs.of_others()) == (set(), {"a", "b"})
-    monkeypatch.setattr("routetune.study.claims._LIFETIME", 0)
+    monkeypatch.setattr("routetune.study.leases._LIFETIME", 0)
     assert not theirs.of_others()

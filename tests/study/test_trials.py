@@ -18,7 +18,7 @@ def test_times_share_one_scale_after_a_knob_is_fixed(tmp_path):
         timing |= {"default": {"median_ms": default_ms}} if default_ms else {}
         sizes = {"engine_bytes": 1, "memory_bytes": 1}
         facts = {"status": "measured", "accuracy": {"fault": None, "losses": {}}, "timing": timing}
-        store.write("trials", route.id, {"route": route.as_dict()} | facts | sizes)
+        store.trials.write(route.id, {"route": route.as_dict()} | facts | sizes)
 
     record(plain, 10, plain)
     record(fixed, 16, plain, 20)  # the machine was half as fast then

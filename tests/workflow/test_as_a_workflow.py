@@ -1,6 +1,13 @@
+"""What a user of Snakemake expects of any workflow."""
+
 import json
+import os
+import re
+import shutil
 import subprocess
 import sys
+
+import pytest
 
 from tests.project import ROOT
 
@@ -12,46 +19,154 @@ module routetune:
 
 use rule * from routetune as tune_*
 
+rule export:
+    input: "weights.txt"
+    output: "exported/model.onnx"
+    shell: "cp {{input}} {{output}}"
+
 rule ship:
     default_target: True
-    input: "results/summary.json"
+    input: {wanted!r}
     output: "shipped.json"
     shell: "cp {{input}} {{output}}"
 """
+A, BOTH = "-a=[on|off]", "-a=[on|off] -b=[on|off]"
 
 
-def snakemake(project, *arguments):
+def snakemake(project, *arguments, ok=True):
     command = [sys.executable, "-m", "snakemake", "--cores", "2", *arguments]
-    return subprocess.run(
+    done = subprocess.run(
         command, cwd=project.folder, env=project.env, capture_output=True, text=True
     )
+    assert (done.returncode == 0) == ok, done.stderr
+    return done.stdout + done.stderr
+
+
+def as_module(project, wanted, more="", **tuning):
+    (project.folder / "script.json").write_text(json.dumps(project.script))
+    (project.folder / "own.json").write_text(json.dumps({"tuning": project.config | tuning}))
+    text = OWN.format(snakefile=str(ROOT / "Snakefile"), more=more, wanted=wanted)
+    (project.folder / "Snakefile").write_text(text)
+    return lambda *more, ok=True: snakemake(project, *more, "--configfile", "own.json", ok=ok)
+
+
+def shipped(project):
+    return json.loads((project.folder / "shipped.json").read_text())
 
 
 def test_it_passes_the_linter(project):
-    done = snakemake(project, "-s", str(ROOT / "Snakefile"), "--lint")
-    assert done.returncode == 0, done.stderr
+    snakemake(project, "-s", str(ROOT / "Snakefile"), "--lint")
 
 
-def test_it_works_as_a_module_and_in_a_report(project):
+def test_a_module_gives_a_summary_and_a_report_but_none_after_a_failure(project):
     project.use_trtexec(factors={"-a=on": 0.5})
-    (project.folder / "script.json").write_text(json.dumps(project.script))
-    tuning = project.config | {"routes": "-a=[on|off]"}
-    (project.folder / "own.json").write_text(json.dumps({"tuning": tuning}))
-    own = project.folder / "Snakefile"
-    own.write_text(OWN.format(snakefile=str(ROOT / "Snakefile"), more=""))
-    for more in ((), ("--report", "run.html")):
-        done = snakemake(project, "--configfile", "own.json", *more)
-        assert done.returncode == 0, done.stderr
-    assert json.loads((project.folder / "shipped.json").read_text())["studies"][0]["speedup"] > 1.9
+    run = as_module(project, "results/summary.json", routes=A)
+    run()
+    run("--report", "run.html")
+    assert shipped(project)["studies"][0]["speedup"] > 1.9
     assert "trials.csv" in (project.folder / "run.html").read_text()
 
-    for routes, status in (("-b=[on|off]", 0), ("-aa=on", 1)):
-        (project.folder / "own.json").write_text(
-            json.dumps({"tuning": tuning | {"routes": routes}})
-        )
-        assert snakemake(project, "--configfile", "own.json").returncode == status
-    assert json.loads((project.folder / "shipped.json").read_text())["studies"][0]["speedup"] == 1
+    output = as_module(project, "results/summary.json", routes="-aa=on")(ok=False)
+    assert output.strip().endswith("Unknown knob '-aa'. Did you mean '-a'?")
     assert not (project.results / "summary.json").exists()
 
-    own.write_text(OWN.format(snakefile=str(ROOT / "Snakefile"), more='prefix: "sub"'))
-    assert "prefix is not supported" in snakemake(project, "--configfile", "own.json").stderr
+
+@pytest.mark.parametrize("prefix", ["", "tuned/"])
+def test_a_module_sits_between_an_export_and_a_shipment(project, prefix):
+    project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.4})
+    project.config["trtexec"][-1] = "--onnx=exported/model.onnx"
+    (weights := project.folder / "weights.txt").write_text("first")
+    wanted, more = f"{prefix}results/model/best/manifest.json", f'prefix: "{prefix}"' * bool(prefix)
+    run = as_module(project, wanted, more, routes=A)
+    assert "rule export" in run("--dry-run")
+    assert "2.00x faster" in run()
+    first = shipped(project)
+    assert project.new_builds() == ["", "-a=on"]
+    assert project.results.exists() != bool(prefix)
+    assert "Nothing to be done" in run()
+
+    weights.write_text("retrained")
+    run()
+    assert project.new_builds() == ["", "-a=on"]
+    assert shipped(project)["source"]["content"] != first["source"]["content"]
+
+    # Snakemake's own notes are not needed to see that the settings have changed.
+    shutil.rmtree(project.folder / ".snakemake")
+    as_module(project, wanted, more, routes=BOTH)("--rerun-triggers", "mtime")
+    engine = project.folder / prefix / "results/model/best/engine.plan"
+    assert project.changes(json.loads(engine.read_text())["route"]) == "-b=on"
+    assert shipped(project) == json.loads((project.folder / wanted).read_text())
+
+
+def test_timings_and_the_engine_are_outputs_whose_paths_follow_the_study(project):
+    def outputs():
+        rows = project.run("--summary").splitlines()
+        return sorted(row.split("\t")[0] for row in rows if row.startswith("results/"))
+
+    project.use_trtexec(factors={"-a=on": 0.5}).run(routes=A)
+    first, (store,) = outputs(), (project.results / ".store").iterdir()
+    folder = f"results/.runs/model/{store.name}"
+    timing = f"{folder}/timings/{project.trial(1)['route_id']}.json"
+    assert {timing, f"{folder}/engine", "results/model/best/manifest.json"} <= set(first)
+    assert json.loads((project.folder / timing).read_text())["timing"]["median_ms"] == 5
+    project.new_builds()
+
+    (project.folder / timing).unlink()
+    project.run()
+    assert (project.folder / timing).exists() and project.new_builds() == []
+
+    (mine := project.results / "model/best/tokenizer.json").write_text("mine")
+    project.run("--delete-all-output")
+    assert not (project.folder / timing).exists() and mine.read_text() == "mine"
+    project.run("results/model/best/manifest.json")
+    assert (project.results / "model/best/manifest.json").exists() and project.new_builds() == []
+
+
+def test_forcing_a_rule_does_its_work_again(project):
+    project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.8}).run(routes=BOTH, search="mixed")
+    project.new_builds()
+    loads = len(project.calls("load"))
+    project.run("-R", "verdict")
+    assert len(project.calls("load")) > loads and project.new_builds() == []
+
+    project.script["factors"] = {"-a=on": 1.5, "-b=on": 0.8}
+    project.run("-R", "trial")
+    assert project.new_builds() == ["", "-a=on", "-b=on"]
+    assert project.study["changes"] == {"-b": "on"}
+    assert "Nothing to be done" in project.run()
+
+
+def test_a_new_method_of_timing_redoes_a_finished_run(project, monkeypatch):
+    copy = project.folder / "checkout"
+    for name in ("scripts", "workflow", "profiles"):
+        shutil.copytree(ROOT / name, copy / name)
+    shutil.copy(ROOT / "Snakefile", copy)
+    project.use_trtexec().run(routes=A)
+    project.new_builds()
+    monkeypatch.setattr("tests.project.ROOT", copy)
+    probe = copy / "scripts/routetune/steps/probe.py"
+    probe.write_text(re.sub(r"(?m)^_METHOD = \d+", "_METHOD = 999", probe.read_text()))
+    project.run()
+    assert project.new_builds() == ["", "-a=on"]
+
+
+def test_a_dry_run_repeats_itself_and_shows_what_a_run_would_do(project):
+    def jobs():
+        return re.findall(r"(?m)^\s+output: .*", snakemake(project, *arguments))
+
+    arguments = ["-s", str(ROOT / "Snakefile"), "-n", "--configfile", "config.json"]
+    assert "Did you mean '-a'?" in project.use_trtexec().run("-n", ok=False, routes="-aa=on")
+    assert "cannot be 'int9'" in project.run("-n", ok=False, routes="-precision=int9")
+    project.run("-n", routes=A)
+    assert jobs() == jobs() != []
+    project.run()
+    assert jobs() == []
+    (model := project.folder / "model.onnx").write_text("another")
+    os.utime(model, (0, 0))
+    assert "workload.json" in " ".join(jobs())
+
+
+def test_an_error_ends_the_output_with_its_cause(project):
+    output = project.use_trtexec().run(ok=False, routes="-aa=on")
+    assert output.strip().endswith("routetune: Unknown knob '-aa'. Did you mean '-a'?")
+    assert "WorkflowError" not in output

@@ -181,10 +181,13 @@ def test_another_model_of_the_same_name_is_refused_but_new_weights_are_not(net):
 
 
 def test_results_from_before_sources_were_recorded_still_know_their_model(tuned):
-    for path in (*tuned.results.glob(".runs/*/workload.json"), *tuned.results.glob("*/best/m*")):
-        document = json.loads(path.read_text())
-        del document["source"]
-        path.write_text(json.dumps(document))
+    manifest = json.loads((path := tuned.results / "model/best/manifest.json").read_text())
+    del manifest["source"]
+    path.write_text(json.dumps(manifest))
+    shutil.rmtree(tuned.results / ".runs")
+    for name in ("request", "verdict", "published"):  # as that release left its run folder
+        path = put(tuned.results / f".runs/0123456789ab/{name}.json")
+        path.write_text(json.dumps({"name": "model", "config": tuned.config}))
     shutil.rmtree(tuned.results / "model/.written")
     put(tuned.folder / "b/model.onnx")
     tuned.config["trtexec"][3] = "--onnx=b/model.onnx"
@@ -208,7 +211,7 @@ def test_a_failed_rerun_leaves_no_success_in_the_summary_or_the_report(tuned):
         ({"route_file": "gone.txt", "routes": None}, "Cannot read gone.txt"),
         ({"routes": "-aa=on"}, "Unknown knob"),
     ]:
-        tuned.run("--dry-run", ok="serch" not in fault, **fault)
+        tuned.run("--dry-run", ok="route_file" in fault, **fault)
         assert tuned.study == study
         tuned.run(ok=False)
         assert_failed(tuned, cause)

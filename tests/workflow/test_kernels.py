@@ -5,13 +5,18 @@ from tests import kernels
 from tests.kernels import QUICK, over_x
 
 
+def jobs_of_wave(project, wave):
+    (plan,) = project.results.glob(f".runs/*/*/plan-{wave}.json")
+    return [len(job["entries"]) for job in json.loads(plan.read_text())["jobs"]]
+
+
 def test_the_example_is_tuned_and_a_wider_search_reuses_it(project):
     output = kernels.use_example(project, "opencl").run(launch="rapid", search="full")
     assert "rapid over a global size of 40x24 gives 6 local sizes, of which 5 can" in output
     (log,) = project.results.glob(".runs/*/logs/probe.log")
     assert "x 1, 2, 8; y 1, 2; z 1" in log.read_text()
     assert list(project.statuses.values()) == ["ok"] * 6
-    assert len(list(project.results.glob(".runs/*/wave-1/*.done"))) == 1
+    assert jobs_of_wave(project, 1) == [5]
 
     row, changes = kernels.table(project), project.study["changes"]
     assert (row["kernel"], row["shapes"]) == ("transpose", {"dst": [40, 24], "src": [24, 40]})
@@ -62,8 +67,7 @@ def test_trials_of_any_back_end_can_share_a_job(project):
     )
     project.env["PYTHONPATH"] = str(project.folder)
     project.use_trtexec(faults={"-d=on": "SIGSEGV"}, factors={"-c=on": 0.5}).run()
-    assert len(list(project.results.glob(".runs/*/wave-1/*.done"))) == 2
     assert Counter(project.statuses.values()) == {"ok": 4, "failed": 1}
     assert project.study["changes"] == {"-c": "on"}
-    (plan,) = project.results.glob(".runs/*/plan-1.json")
-    assert len(json.loads(plan.read_text())["follows"]) == 1
+    assert jobs_of_wave(project, 1) == [1, 2]
+    assert len(list(project.results.glob(".runs/*/*/timings/*.json"))) == 5

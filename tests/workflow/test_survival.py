@@ -137,7 +137,40 @@ def test_a_second_live_run_is_refused(project):
 
 
 def test_random_kills_lose_nothing(project):
-    kill_at_random(project, kills=6, random=random.Random(0))
+    assert kill_at_random(project, kills=5, random=random.Random(0), knobs=16)[0] == 5
+
+
+def test_a_hung_build_ends_with_its_snakemake(project):
+    process = project.use_trtexec(faults={"-a=on": "hang"}).start()
+    project.wait_for(lambda: project.calls("hang"), process)
+    hung = [psutil.Process(pid) for pid in project.calls("hang")[0]["pids"]]
+    process.kill()
+    assert psutil.wait_procs(hung, timeout=60)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "error", "message"),
+    [
+        ("trial", "KeyError('ours')", "internal error occurred: KeyError('ours')"),
+        ("prepare", "MemoryError()", "ran out of memory"),
+    ],
+)
+def test_a_fault_in_our_own_code_is_no_mark_against_a_route(project, method, error, message):
+    (project.folder / "sitecustomize.py").write_text(
+        "from routetune.backends.trtexec.backend import Trtexec\n"
+        f"real = Trtexec.{method}\n"
+        "def faulty(self, *arguments):\n"
+        "    if not arguments or arguments[0].route == {'-a': 'on'}:\n"
+        f"        raise {error}\n"
+        "    return real(self, *arguments)\n"
+        f"Trtexec.{method} = faulty\n"
+    )
+    paths = project.env.get("PYTHONPATH", "")
+    project.env["PYTHONPATH"] = f"{project.folder}:{paths}"
+    assert message in project.use_trtexec().run(ok=False, routes="-a=[on|off]")
+    project.env["PYTHONPATH"] = paths
+    project.run()
+    assert project.statuses == {"": "ok", "-a=on": "ok"}
 
 
 def test_damaged_results_and_engines_are_made_again(project):
@@ -146,7 +179,7 @@ def test_damaged_results_and_engines_are_made_again(project):
     best = project.folder / project.study["engine"]
     engine, trials = best.read_bytes(), project.trials
 
-    next(project.results.glob(".runs/*/plan-0.json")).write_text("")
+    next(project.results.glob(".runs/*/*/plan-0.json")).write_text("")
     project.run()
 
     best.write_bytes(engine[:5])

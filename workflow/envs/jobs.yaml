@@ -16,6 +16,7 @@ dependencies:
       - jinja2>=3.1
       - jsonschema>=4.20
       - ml_dtypes>=0.5
+      - msgspec>=0.19
       - numpy>=2.0
       - onnx>=1.19
       - onnxruntime>=1.22

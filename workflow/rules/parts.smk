@@ -1,14 +1,14 @@
 rule write_parts:
     """Writes results/STUDY/parts/. Users edit it, so it is no output that Snakemake could delete."""
     output:
-        temp(f"{RUN}/split.done"),
+        temp(touch(RUN + "/split.flag")),
     log:
-        f"{RUN}/logs/split.log",
+        LOGS + "/split.log",
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        step("split", "{output:q}")
+        step("split")
 
 
 rule join_parts:
@@ -16,25 +16,25 @@ rule join_parts:
     input:
         rules.write_parts.output,
     output:
-        temp(f"{RUN}/merge.done"),
+        temp(touch(RUN + "/merge.flag")),
     log:
-        f"{RUN}/logs/merge.log",
+        LOGS + "/merge.log",
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        step("merge", "{output:q}")
+        step("merge")
 
 
 rule split:
     """Stops after splitting the model into parts."""
     input:
-        of_each_study("split"),
+        flow.of_each_study("split.flag"),
     localrule: True
 
 
 rule merge:
     """Stops after joining the parts again, edited or not."""
     input:
-        of_each_study("merge"),
+        flow.of_each_study("merge.flag"),
     localrule: True

@@ -1,28 +1,33 @@
 rule prepare:
     """Fetches the model, and checks the shapes and inputs against it."""
+    input:
+        flow.settings,
+        flow.made_by_rules,
     output:
-        f"{RUN}/workload.json",
+        RUN + "/workload.json",
     log:
-        f"{RUN}/logs/prepare.log",
+        LOGS + "/prepare.log",
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        settings=flow.digest,
     shell:
         step("prepare")
 
 
-rule probe:
-    """Gets the knob database and the device's identity."""
+checkpoint probe:
+    """Asks the device for its knobs, and works out the study's identity."""
     input:
         rules.prepare.output,
     output:
-        f"{RUN}/probe.json",
+        RUN + "/probe.json",
     log:
-        f"{RUN}/logs/probe.log",
+        LOGS + "/probe.log",
     conda:
         ENVIRONMENT
-    threads: device_threads
+    threads: flow.threads
     resources:
-        **DEVICE,
+        **flow.device,
     shell:
         step("probe")

@@ -1,12 +1,15 @@
 checkpoint plan:
-    """Gathers the timings so far, and expands the search's next routes into targets."""
+    """Aggregates the timings so far, and expands the search's next routes into indexed targets.
+
+    The first plan expands the expression. A later one picks the positive knobs and starts phase 2.
+    """
     input:
         rules.probe.output,
-        wave_before,
+        flow.wave_before,
     output:
-        f"{RUN}/plan-{{wave}}.json",
+        SEARCH + "/plan-{wave}.json",
     log:
-        f"{RUN}/logs/plan-{{wave}}.log",
+        LOGS + "/{identity}/plan-{wave}.log",
     localrule: True
     conda:
         ENVIRONMENT
@@ -17,33 +20,50 @@ checkpoint plan:
 rule trial:
     """Builds a route, checks its outputs and times it; then any others that share the job."""
     input:
-        rules.probe.output,
+        ancient(rules.probe.output),
     output:
-        f"{RUN}/wave-{{wave}}/{{route}}.done",
+        SEARCH + "/timings/{route}.json",
     log:
-        f"{RUN}/logs/wave-{{wave}}-{{route}}.log",
-    priority: earlier_first
+        LOGS + "/{identity}/trial-{route}.log",
+    priority: flow.earlier_first
     conda:
         ENVIRONMENT
-    threads: device_threads
+    threads: flow.threads
     resources:
-        **DEVICE,
+        **flow.device,
+    shell:
+        step("trial", "{wildcards.route} {output:q}")
+
+
+rule confirm:
+    """A route's second job. It checks a leader on the held-out samples, and builds it again if its
+    engine is gone. Or it times an engine that was ready before the default route's."""
+    input:
+        ancient(rules.probe.output),
+    output:
+        SEARCH + "/confirmed-{wave}/{route}.json",
+    log:
+        LOGS + "/{identity}/confirm-{wave}-{route}.log",
+    priority: flow.earlier_first
+    conda:
+        ENVIRONMENT
+    threads: flow.threads
+    resources:
+        **flow.device,
     shell:
         step("trial", "{wildcards.route} {output:q}")
 
 
 rule route:
-    """One trial's timing JSON, where it is asked for by name. A whole run writes them all."""
+    """One trial under its index, where it is asked for by name. A whole run writes them all."""
     input:
-        job_of_index,
+        flow.job_of_index,
     output:
         update("results/{study}/routes/{index}.json"),
     log:
-        "results/.runs/logs/{study}-{index}.log",
+        LOGS + "/route-{index}.log",
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        run=run_of_study,
     shell:
-        step("route", "{wildcards.index}", run="{params.run}")
+        step("route", "{wildcards.index}")

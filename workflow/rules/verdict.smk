@@ -1,54 +1,53 @@
 rule verdict:
-    """Times the finalists and the default route against each other again."""
+    """Times the finalists and the default route against each other again, and picks the engine."""
     input:
-        last_plan,
+        flow.last_plan,
     output:
-        f"{RUN}/verdict.json",
+        SEARCH + "/verdict.json",
+        directory(SEARCH + "/engine"),
     log:
-        f"{RUN}/logs/verdict.log",
+        LOGS + "/{identity}/verdict.log",
     conda:
         ENVIRONMENT
-    threads: device_threads
+    threads: flow.threads
     resources:
-        **DEVICE,
+        **flow.device,
     shell:
         step("verdict")
 
 
+# Outside .runs/, a file may be the user's. `update` keeps Snakemake from deleting it, and the step
+# replaces it only if routetune wrote it.
+
+
 rule publish:
-    """Hands over a study's engine. Each study waits for its own checkpoints here, and no other's."""
+    """Copies the engine to best/. Each study waits for its own checkpoints here, and no other's."""
     input:
-        all_waves,
-        verdict=rules.verdict.output,
-        plan=last_plan,
+        flow.whole_search,
     output:
-        f"{RUN}/published.json",
+        update("results/{study}/best/manifest.json"),
+        RUN + "/published.json",
     log:
-        f"{RUN}/logs/publish.log",
+        LOGS + "/publish.log",
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        step("publish", "{input.plan:q}")
+        step("publish")
 
 
 rule gather:
-    """Writes the report, the summary and the table of trials, over all studies.
-
-    Without `update`, Snakemake would delete a file that the user has put there during the run.
-    """
+    """Writes the report, the summary and the table of trials, over all studies."""
     input:
-        unfinished_studies,
+        flow.all_published,
     output:
         report(update("results/report.html"), category="routetune"),
         report(update("results/summary.json"), category="routetune"),
         report(update("results/trials.csv"), category="routetune"),
     log:
-        "results/.runs/logs/gather.log",
+        "results/.runs/gather.log",
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        run=first_run,
     shell:
-        step("gather", run="{params.run}")
+        step("gather")

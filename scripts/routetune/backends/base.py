@@ -9,6 +9,9 @@ from typing import ClassVar
 from routetune.config import Settings
 from routetune.files import Json
 
+MANIFEST = "manifest.json"  # the store adds it to an engine's folder
+PORTABLE = "portable"  # an engine's folder for use on other devices, which is no part of its size
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -54,7 +57,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Order:
+class TrialSpec:
     """One trial to carry out."""
 
     route: dict[str, str]  # only the values that differ from the defaults
@@ -62,8 +65,7 @@ class Order:
     folder: Path  # empty; all that is left in it is the engine
     default: Path | None  # the default route's engine, or None where this is that route
     known_timing: Callable[[str], Json | None]  # of an engine with this fingerprint
-    # A build may start beside the default's. Call this before using that engine or its outputs.
-    await_default: Callable[[], None] = lambda: None
+    built: bool = False  # whether `build_ahead` has left the engine in the folder
 
 
 @dataclass(frozen=True)
@@ -112,12 +114,19 @@ class Backend(ABC):
         """Puts what all trials share, such as references, in a folder that outlives the run."""
         return Setup()
 
-    def survey(self, kept: Path) -> Json:
-        """Estimates that steer a search, as `space.precision.Layout` takes them."""
+    def sensitivity(self, kept: Path) -> Json:
+        """What lower precision does at each operator, as `space.precision.Layout` takes them."""
         return {}
 
+    def build_ahead(self, spec: TrialSpec, kept: Path) -> Outcome | None:
+        """Does as much of a trial as it can before the default route's engine exists.
+
+        It gives an outcome if that is all of it. Otherwise `trial` follows, in another process.
+        """
+        return None
+
     @abstractmethod
-    def trial(self, order: Order, kept: Path) -> Outcome:
+    def trial(self, spec: TrialSpec, kept: Path) -> Outcome:
         """Builds one engine, checks it and times it."""
 
     def confirm(

@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import ClassVar, Self
 
-from routetune.backends.base import Order, Outcome, Setup, Workload
+from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
 from routetune.backends.loaded import LoadingBackend, Runner
 from routetune.errors import ConfigError
 from routetune.files import Json, digest, file_digest, made_once
@@ -124,15 +124,18 @@ class InProcess(LoadingBackend):
         accuracy = replace(accuracy, ignore=[*accuracy.ignore, *self.case.unanswered])
         return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
 
-    def survey(self, kept: Path) -> Json:
+    def sensitivity(self, kept: Path) -> Json:
         return self._derived.survey()
 
-    def trial(self, order: Order, kept: Path) -> Outcome:
-        began = perf_counter()
-        route = {k: v for k, v in order.route.items() if k != SCREEN and not is_precision(k)}
-        if SCREEN not in order.route:
-            return self.variant(order.route)._try(replace(order, route=route), kept, began)
-        part = self._derived.part(int(order.route[SCREEN]))
+    def build_ahead(self, spec: TrialSpec, kept: Path) -> None:
+        if SCREEN not in spec.route:
+            self.variant(spec.route).build(_for_the_builder(spec.route), spec.folder)
+
+    def trial(self, spec: TrialSpec, kept: Path) -> Outcome:
+        began, route = perf_counter(), _for_the_builder(spec.route)
+        if SCREEN not in spec.route:
+            return self.variant(spec.route)._try(replace(spec, route=route), kept, began)
+        part = self._derived.part(int(spec.route[SCREEN]))
         # The user's function scores whole models only.
         accuracy = replace(self.settings.accuracy, evaluate=None)
         unscored = type(self)(
@@ -140,8 +143,8 @@ class InProcess(LoadingBackend):
         )
         home, plain = Path(part.model).parent, self._of(part)
         default = made_once(home / "default", lambda folder: plain.build({}, folder))
-        lowered = unscored._of(self._derived.lowered(part, order.route))
-        outcome = lowered._try(replace(order, route=route, default=default), home, began)
+        lowered = unscored._of(self._derived.lowered(part, spec.route))
+        outcome = lowered._try(replace(spec, route=route, default=default), home, began)
         return replace(outcome, accuracy=only_if_ruined(outcome.accuracy))
 
     def variant(self, route: Mapping[str, str]) -> Self:
@@ -156,36 +159,36 @@ class InProcess(LoadingBackend):
         layout = Layout.of(self.workload.layout)
         return Derived(self.case, layout, self.target, self.scratch, self.settings)
 
-    def _try(self, order: Order, kept: Path, began: float) -> Outcome:
-        self.build(order.route, order.folder)
+    def _try(self, spec: TrialSpec, kept: Path, began: float) -> Outcome:
+        if not spec.built:
+            self.build(spec.route, spec.folder)
         build_s = perf_counter() - began
-        order.await_default()
         timed = tensors.load(Path(self.case.timed))
         seeded, accuracy = self._is_seeded(self.case), None
-        screen = partial(self._checker(kept).screen, is_default=order.default is None)
+        screen = partial(self._checker(kept).screen, is_default=spec.default is None)
         if seeded:  # each run draws on, so the samples must come first, as for the reference
-            with self.open(order.folder) as runner:
+            with self.open(spec.folder) as runner:
                 accuracy = screen(runner.infer)
         before = self.memory_in_use()
-        with self.open(order.folder) as runner:
+        with self.open(spec.folder) as runner:
             first = {name: array.copy() for name, array in runner.infer(timed).items()}
             memory = max(0, self.memory_in_use() - before)
             accuracy = accuracy or screen(runner.infer)
             again = (runner.infer(timed) for _ in range(_REPRODUCTIONS))
             other = next((outputs for outputs in again if not identical(first, outputs)), None)
             accuracy["reproducible"] = other is None
-            if other is not None and order.default is None and not seeded:
+            if other is not None and spec.default is None and not seeded:
                 for name in self._check_steady([(first, other)]):
                     print(f"Output '{name}' differs from run to run, within the limit.")
             structure = runner.fingerprint()
             fingerprint = structure and digest(structure)
-            timing = order.known_timing(fingerprint) if fingerprint else None
+            timing = spec.known_timing(fingerprint) if fingerprint else None
             if timing is None:
                 began = perf_counter()
-                timing = self._over_shapes(runner, partial(self._time, runner, order))
+                timing = self._over_shapes(runner, partial(self._time, runner, spec))
                 timing["timing_s"] = perf_counter() - began
-        if order.default is None or self._checker(kept).differs(accuracy):  # it may take minutes
-            accuracy = self._scored(accuracy, order.folder, kept)
+        if spec.default is None or self._checker(kept).differs(accuracy):  # it may take minutes
+            accuracy = self._scored(accuracy, spec.folder, kept)
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def confirm(
@@ -227,3 +230,7 @@ class InProcess(LoadingBackend):
 
     def _alone(self, runner: Runner, _timed: Tensors) -> Json:
         return time_alone(runner, self.settings.timing)
+
+
+def _for_the_builder(route: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in route.items() if k != SCREEN and not is_precision(k)}

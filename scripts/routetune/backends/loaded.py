@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from routetune.backends.base import Backend, Order
+from routetune.backends.base import Backend, TrialSpec
 from routetune.errors import MachineError, RouteError
 from routetune.files import Json
 from routetune.measure.sampling import time_alone, time_beside
@@ -52,13 +52,13 @@ class LoadingBackend(Backend):
     def memory_in_use(self) -> int:
         """Bytes in use on the device now. Only differences are looked at."""
 
-    def _time(self, runner: Runner, order: Order, timed: Tensors) -> Json:
-        if order.default is not None:
-            beside = self._beside(runner, order.default, timed)
+    def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> Json:
+        if spec.default is not None:
+            beside = self._beside(runner, spec.default, timed)
             return beside or time_alone(runner, self.settings.timing)
         # The default route is timed against fresh copies of itself. Any gain there is noise.
         timing = time_alone(runner, self.settings.timing)
-        repeats = [self._beside(runner, order.folder, timed) for _ in range(_NOISE_REPEATS)]
+        repeats = [self._beside(runner, spec.folder, timed) for _ in range(_NOISE_REPEATS)]
         ratios = [r["median_ms"] / r["default"]["median_ms"] for r in repeats if r]
         return timing | {"noise": relative_noise(ratios)}
 

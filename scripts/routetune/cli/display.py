@@ -50,19 +50,19 @@ class Display(AbstractContextManager["Display"]):
             return
         for study in (study for study in active if study.trials):
             stage, built, now = (
-                (study.ledger.rounds, study.searched),
+                (study.state.rounds, study.state.ended),
                 len(study.trials),
                 time.time(),
             )
-            was, had, then = self._said.get(study.run.name, (None, 0, 0.0))
+            was, had, then = self._said.get(study.name, (None, 0, 0.0))
             if stage != was or (built != had and now - then >= _BETWEEN_LINES):
-                self._said[study.run.name] = (stage, built, now)
+                self._said[study.name] = (stage, built, now)
                 self.print(study.describe())
 
     def _table(self, active: Sequence[Progress], studies: int) -> Table:
         table = Table.grid(padding=(0, 1))
         for study in sorted(active, key=lambda study: not study.trials)[:_MOST_ROWS]:
-            bar = ProgressBar(len(study.ledger.entries) or 1, len(study.trials), width=12)
+            bar = ProgressBar(len(study.state.entries) or 1, len(study.trials), width=12)
             table.add_row(bar, Text(study.describe()))
         if active and studies > 1:
             table.add_row("", Text(f"{studies - len(active)} of {studies} studies are done"))

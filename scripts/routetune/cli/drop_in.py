@@ -12,9 +12,9 @@ from routetune.cli import workflow
 from routetune.cli.preview import knob_database
 from routetune.cli.sweep import Sweep
 from routetune.errors import ConfigError
+from routetune.execution.pools import local_gpus
 from routetune.gpus import installed_gpus, visible_gpus
-from routetune.jobs.devices import local_gpus
-from routetune.jobs.launch import say
+from routetune.report.console import say
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import knobs_of
 from routetune.space.space import Space
@@ -43,20 +43,20 @@ def run_trtexec(words: Sequence[str], arguments: Sequence[str]) -> int:
     if begun and (status := _take_in(tuner, sweep, arguments)):
         return status
     ending = workflow.run(
-        tuner.config(), arguments, watch=lambda study: sweep.write_cache(study.run, study.trials)
+        tuner.config(), arguments, watch=lambda seen: sweep.write_cache(seen.study, seen.trials)
     )
-    for study in ending.studies:
-        sweep.write_winner(study.run)
-        if tuner.has("--saveAllEngines") and study.trials:
-            sweep.write_all_engines(study.run, study.trials)
+    for seen in ending.studies:
+        sweep.write_winner(seen.study)
+        if tuner.has("--saveAllEngines") and seen.trials:
+            sweep.write_all_engines(seen.study, seen.trials)
     return ending.status
 
 
 def _take_in(tuner: Tuner, sweep: Sweep, arguments: Sequence[str]) -> int:
     """The rows belong to a study, which only the probe of a device can name."""
     ending = workflow.run(tuner.config(), [*arguments, "--until", "probe"], shown=False)
-    for study in () if ending.status else ending.studies:
-        if taken := sweep.take_in(study.run):
+    for seen in () if ending.status else ending.studies:
+        if taken := sweep.take_in(seen.study):
             say(f"routetune: {taken} routes are taken from {tuner.cache}.")
     return ending.status
 

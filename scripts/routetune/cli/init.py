@@ -12,10 +12,10 @@ from routetune.cli.options import CONFIG_FILE
 from routetune.cli.shapes import shapes_of
 from routetune.errors import ConfigError
 from routetune.files import Json, write_text
-from routetune.jobs.launch import say
 from routetune.model.graph import Port, inputs_of
 from routetune.model.shapes import resolve, written
 from routetune.model.source import read_model
+from routetune.report.console import say
 
 _CONFIG = Template("""\
 # Run this with: $command

@@ -22,8 +22,8 @@ _WHEN = {
 
 def database_of(config: Json, with_workload: bool) -> Json:
     if with_workload:
-        with probed(axes.studies(config)[0]) as run:
-            return dict(run.probed["knobs"])
+        with probed(axes.studies(config)[0]) as study:
+            return study.probed.knobs
     if config["knob_file"]:
         return read_database(read_user_text(Path(config["knob_file"])))
     backend = {"backend": config["backend"]}

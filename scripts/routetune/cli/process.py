@@ -8,9 +8,8 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO
 
-from routetune.jobs.supervise import end_with_parent
+from routetune.processes import end_with_parent
 
 _TICK = 1.0  # seconds. Looking at a run more often would disturb a timing on the CPU.
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -46,18 +45,18 @@ class Child(subprocess.Popen[bytes]):
 
 
 @contextmanager
-def started(module: str, arguments: Sequence[str], log: IO[bytes] | None) -> Iterator[Child]:
-    """In a session of its own, so that it gets each signal once, whoever was sent it."""
+def started(arguments: Sequence[str], captured: bool) -> Iterator[Child]:
+    """Snakemake, in a session of its own, so that it gets each signal once, whoever was sent it."""
 
     def set_up() -> None:
         end_with_parent()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
 
     child = Child(
-        [sys.executable, "-P", "-m", module, *arguments],
+        [sys.executable, "-P", "-m", "snakemake", *arguments],
         stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=subprocess.PIPE if log else None,
+        stdout=subprocess.DEVNULL if captured else None,
+        stderr=subprocess.PIPE if captured else None,
         start_new_session=True,
         preexec_fn=set_up,
     )

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
-from typing import IO
+from tempfile import NamedTemporaryFile
 
 from routetune.cli.display import Display
 from routetune.cli.process import Child, started
@@ -14,10 +13,11 @@ from routetune.cli.progress import Progress, Studies
 from routetune.cli.shapes import as_option
 from routetune.errors import ConfigError, KilledError
 from routetune.files import Json
-from routetune.jobs.failure import record_failure
-from routetune.jobs.launch import say
-from routetune.report.results import GATHERED_NAMES, gathered_files
+from routetune.flow.failure import record_failure
+from routetune.report.console import say
 from routetune.schemas import FLOW
+from routetune.study.folders import Results
+from routetune.study.results import GATHERED_NAMES, gathered_files
 
 _PROFILES = FLOW / "profiles"
 _REFUSED = {
@@ -60,23 +60,25 @@ def run(
     for flags, remedy in _REFUSED.items():
         if flag := _find(flags, arguments):
             raise ConfigError(f"{flag} cannot be handed to Snakemake. {remedy}.")
-    gathered_files().check(GATHERED_NAMES)  # the workflow would too, but only after its probe
+    gathered_files(Results()).check(
+        GATHERED_NAMES
+    )  # the workflow would too, but only after its probe
     studies = Studies(watch)
     # A cluster's jobs read the config too, so it is in the working directory.
     Path(".snakemake").mkdir(exist_ok=True)
-    with NamedTemporaryFile("w", dir=".snakemake", suffix=".json") as file, TemporaryFile() as log:
+    with NamedTemporaryFile("w", dir=".snakemake", suffix=".json") as file:
         json.dump(config, file, default=str, skipkeys=True)
         file.flush()
         plain = verbose or bool(_find(_INQUIRIES, arguments))
-        module = "snakemake" if plain else "routetune.cli.child"
-        with started(module, _arguments(file.name, arguments), None if plain else log) as child:
+        logger = [] if plain else ["--logger", "routetune"]
+        with started([*logger, *_arguments(file.name, arguments)], captured=not plain) as child:
             hidden = _follow(child, studies, shown)
         studies.look()
         status = 130 if child.stopped else int(child.returncode != 0)
         for line in hidden if status else ():
             say(line)
         if status == 1 and not plain:
-            _explain(studies.found, child.returncode, log)
+            _explain(studies.found, child.returncode)
     if child.stopped:
         say("routetune: stopped. Finished builds are kept, so run it again to carry on.")
     return Ending(status, studies.found)
@@ -85,7 +87,7 @@ def run(
 def note_refusal(words: Sequence[str], error: Exception) -> None:
     """Of a command that was to run the workflow, and failed before that could say so itself."""
     if not _find(f"{_INQUIRIES}|--dryRun", [word for word in words if word != "--verbose"]):
-        record_failure(str(error))
+        record_failure(Results(), str(error))
 
 
 def _find(flags: str, arguments: Sequence[str]) -> str | None:
@@ -120,14 +122,10 @@ def _follow(child: Child, studies: Studies, shown: bool) -> list[str]:
     return hidden
 
 
-def _explain(studies: Sequence[Progress], status: int, log: IO[bytes]) -> None:
-    """routetune's own errors are on the screen by now. Snakemake's are in its log."""
-    errors = [error for study in studies if (error := study.run.error())]
+def _explain(studies: Sequence[Progress], status: int) -> None:
+    """The errors themselves are on the screen by now."""
+    errors = [error for one in studies if (error := one.study.folder.failure())]
     for option in dict.fromkeys(filter(None, map(as_option, errors))):
         say(f"or this option:\n    {option}")
-    log.seek(0)
-    text = log.read().decode(errors="replace")
-    if not errors and (fault := re.search(r"^\S*(Error|Exception)\b", text, re.MULTILINE)):
-        say("\n".join(text[fault.start() :].splitlines()[:40]))
-    elif status < 0:
+    if status < 0:
         say(f"routetune: Snakemake was {KilledError(-status)}.")

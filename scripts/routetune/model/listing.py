@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from routetune.config import Entry
+from routetune.config import Entry, Settings
 from routetune.errors import ConfigError
+from routetune.files import digest
 
 MOST_SAMPLES = 100_000
 _SUFFIXES = (".npz", ".npy", ".pb", ".bin", ".dat", ".raw")
@@ -18,6 +19,11 @@ def listed(entries: Sequence[Entry]) -> list[Entry]:
     if len(found) > MOST_SAMPLES:
         raise ConfigError(f"There are {len(found):,} samples, and {MOST_SAMPLES:,} is the most.")
     return found
+
+
+def listing_digest(settings: Settings) -> str:
+    """Changes when a sample comes into a folder or a glob, or leaves it."""
+    return digest([listed(settings.inputs), listed(settings.references)])
 
 
 def _expanded(entry: Entry) -> Iterator[Entry]:

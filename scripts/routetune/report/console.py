@@ -1,27 +1,18 @@
-"""A line for each trial, and the few lines that end a run."""
+"""The few lines that end a run."""
+
+import sys
+from pathlib import Path
 
 from routetune.files import Json
 from routetune.measure.settings import SCORE
 from routetune.space.route import spell
-from routetune.study.trials import Trial
 
 
-def progress(index: int, changes: dict[str, str], trial: Trial, again: bool = False) -> str:
-    """`again` marks a route that leads, and has now had its full check."""
-    route = spell(changes) or "the default route"
-    if len(route) > 70:
-        route = f"{len(changes)} changes"
-    time = "" if trial.time_ms is None else f"{trial.time_ms:.4g} ms"
-    reason = f" ({trial.reason.splitlines()[0][:160]})" if trial.reason else ""
-    reason = reason or " (checked in full)" * again
-    return f"[{index:>3}] {trial.status:<10} {time:>10}  {route}{reason}"
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
-def describe(summary: Json) -> str:
-    return "\n".join(line for study in summary["studies"] for line in _lines(study))
-
-
-def _lines(study: Json) -> list[str]:
+def describe(study: Json, table: Path | None = None) -> str:
     lines = _verdict(study)
     if study["fixed"] and study.get("mode") == "normal":
         lines.append(f"  route     {spell(study['fixed'])}")
@@ -45,11 +36,11 @@ def _lines(study: Json) -> list[str]:
         route = spell(so_far["changes"]) or "the default route"
         lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
     counts = ", ".join(f"{count} {status}" for status, count in study["statuses"].items())
-    lines.append(f"  trials    {counts}; see results/trials.csv")
+    lines.append(f"  trials    {counts}" + (f"; see {table}" if table else ""))
     if why := study["unfinished"]:
         remedy = "Raise it" if "builds" in why else "Run again"
         lines.append(f"  The search stopped early: {why}. {remedy} to carry on.")
-    return lines
+    return "\n".join(lines)
 
 
 def _verdict(study: Json) -> list[str]:

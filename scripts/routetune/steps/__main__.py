@@ -1,52 +1,67 @@
-"""`python -m routetune.steps STEP RUN_FOLDER LOG [ARGUMENT...]`, which every rule calls."""
+"""`python -m routetune.steps STEP LOG [ARGUMENT...]`, which every rule calls.
+
+The log is in the study's run folder, and so says which study it is.
+"""
 
 import fcntl
 import sys
+import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from routetune.errors import MachineError, RoutetuneError
+from routetune.errors import InternalError, MachineError, RoutetuneError
 from routetune.files import write_text
-from routetune.jobs.run import ENDED, RUNS, Run
+from routetune.study.folders import RunFolder
+from routetune.study.study import Study
 
 _ON_DEVICES = ("probe", "trial", "verdict")
-_AFTERWARDS = ("salvage", "gather", "recheck")
 
 
-def main(step: str, folder: str, log: str, *arguments: str) -> int:
-    remote = False
+def main(step: str, log: Path, *arguments: str) -> int:
+    folder, study, remote = RunFolder.around(log), None, False
     try:
-        run = Run(Path(folder), Path(log))
-        remote = run.request["cluster"] and step in _ON_DEVICES
-        if run.stopped.exists() and step not in _AFTERWARDS:
+        study = Study(folder, log)
+        remote = study.request.cluster and step in _ON_DEVICES
+        if folder.stopped.exists():
             return 1  # Snakemake keeps going for the other studies' sake
-        Path(log).parent.mkdir(exist_ok=True)
-        with (RUNS / "jobs.lock").open("a+") as jobs:
+        with folder.results.jobs_lock.open("a+") as jobs:
             if not remote:
                 # The next run waits on this for jobs that outlive their Snakemake.
                 with suppress(OSError):  # a cluster's file system may have no locks
                     fcntl.flock(jobs, fcntl.LOCK_SH)
-            import_module(f"routetune.steps.{step}").main(run, *arguments)
+            import_module(f"routetune.steps.{step}").main(study, *arguments)
     except KeyboardInterrupt:
         return 130
-    except (RoutetuneError, OSError) as error:
-        try:
-            # The run ends with this message, below Snakemake's account of the failed job.
-            write_text(Path(folder) / "error.txt", str(error))
-            if not (remote and isinstance(error, MachineError | OSError)):  # another node may work
-                (Path(folder) / "stopped").touch()
-            with Path(log).open("a", encoding="utf-8") as stream:
-                print(error, file=stream)
-        except OSError:
-            print(f"routetune: {error}", file=sys.stderr)
+    except Exception as error:
+        if not (study and study.is_superseded()):
+            # On a cluster, another node may work.
+            retry = remote and isinstance(error, MachineError | OSError)
+            _note(folder, log, _message(step, error, log), stop=not retry)
         return 1
-    finally:
-        if remote:
-            with suppress(OSError):
-                ENDED.touch()
     return 0
 
 
+def _message(step: str, error: Exception, log: Path) -> str:
+    if isinstance(error, MemoryError):
+        return f"The {step} step ran out of memory. {error}".strip()
+    if isinstance(error, RoutetuneError | OSError):
+        return str(error)
+    return f"{InternalError.of(error)} See {log}."
+
+
+def _note(folder: RunFolder, log: Path, message: str, stop: bool) -> None:
+    """The run ends with this message, below Snakemake's account of the failed job."""
+    try:
+        write_text(folder.error, message)
+        if stop:
+            folder.stopped.touch()
+        with log.open("a", encoding="utf-8") as stream:
+            expected = isinstance(sys.exception(), RoutetuneError)
+            print(message if expected else traceback.format_exc(), file=stream)
+    except OSError:
+        print(f"routetune: {message}", file=sys.stderr)
+
+
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:]))

@@ -1,21 +1,28 @@
 """Writes the summary, the table of trials and the page, over all studies."""
 
-from routetune.files import read_json_if_whole
-from routetune.jobs.run import GATHERED, Run, all_runs
-from routetune.jobs.seal import write_seal
-from routetune.report.results import publish_all
+from routetune.files import digests_of, read_record, write_record
+from routetune.study.folders import Results
+from routetune.study.records import Gathered, Published
+from routetune.study.results import GATHERED_NAMES, publish_all
+from routetune.study.study import Study
 
 _CUT_SHORT = "The run was interrupted, or a job was killed, before this study had a new result."
 
 
-def main(run: Run) -> None:
-    runs, published, failures = all_runs(run.log), [], []
-    for one in runs:
-        if study := read_json_if_whole(one.published):
-            published.append(study)
+def main(study: Study) -> None:
+    gather(study.folder.results)
+
+
+def gather(results: Results) -> None:
+    runs, studies, failures = results.latest_runs(), [], []
+    for run in runs:
+        if one := read_record(run.published, Published):
+            studies.append(vars(one))
         # With no result, or with an earlier run's verdict, it must not pass for a success.
-        cut_short = not study or (study["study"]["best_so_far"] and study["study"]["confirmation"])
-        if error := one.error() or (cut_short and _CUT_SHORT):
-            failures.append({"name": one.name, "error": error})
-    written = publish_all(published, failures)
-    write_seal(GATHERED, None if failures else [one.folder.name for one in runs], {}, written)
+        cut_short = not one or (one.study["best_so_far"] and one.study["confirmation"])
+        if error := run.failure() or (cut_short and _CUT_SHORT):
+            failures.append({"name": run.path.name, "error": error})
+    publish_all(results, studies, failures)
+    names = [] if failures else [run.path.name for run in runs]
+    digests = digests_of(results.path / name for name in GATHERED_NAMES)
+    write_record(results.gathered, Gathered(names, digests))

@@ -3,23 +3,23 @@
 from pathlib import Path
 
 from routetune.errors import RouteError
-from routetune.files import token, write_text
-from routetune.jobs.parts import Parts
-from routetune.jobs.run import Run
+from routetune.files import token
 from routetune.measure.comparison import compare
 from routetune.measure.tolerance import Tolerance
+from routetune.study.parts import Parts, parts_of
+from routetune.study.study import Study
 
 
-def main(run: Run, done: str) -> None:
-    parts, draft = Parts(run), run.scratch / token()
-    parts.merge(draft / "model.onnx")
-    parts.hand_over(draft, "merged", last="model.onnx")
-    folder = parts.folder.with_name("merged")
-    run.say(f"{folder / 'model.onnx'} is the parts as one model. {_check(run, parts, folder)}")
-    write_text(Path(done), "")
+def main(study: Study) -> None:
+    with parts_of(study) as parts:
+        parts.merge((draft := parts.scratch / token()) / "model.onnx")
+        parts.hand_over(draft, "merged", last="model.onnx")
+        folder = study.home / "merged"
+        check = _check(study, parts, folder)
+    study.say(f"{folder / 'model.onnx'} is the parts as one model. {check}")
 
 
-def _check(run: Run, parts: Parts, folder: Path) -> str:
+def _check(study: Study, parts: Parts, folder: Path) -> str:
     try:
         # One after the other, since two sessions of a large model may not fit in memory.
         merged, original = (
@@ -28,7 +28,7 @@ def _check(run: Run, parts: Parts, folder: Path) -> str:
         )
     except RouteError as error:
         return f"It was not checked. {error}"
-    accuracy = compare(zip(merged, original, strict=True), run.settings.accuracy)
+    accuracy = compare(zip(merged, original, strict=True), study.settings.accuracy)
     if accuracy["fault"]:
         return f"Beside the original, its {accuracy['fault']}."
     distance = Tolerance("relative", None).loss(accuracy)

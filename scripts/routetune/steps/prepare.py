@@ -1,50 +1,61 @@
 """Reads and checks the model and its inputs. It needs no device."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from routetune.backends import backend_class
 from routetune.config import Settings
 from routetune.errors import ConfigError
-from routetune.files import Json, file_stamp, read_user_text, write_json
-from routetune.jobs.run import Run
-from routetune.jobs.source import source_of
+from routetune.files import read_user_text, stamps_of, write_record
+from routetune.model.listing import listing_digest
+from routetune.study.records import Prepared
+from routetune.study.results import withdraw_summary
+from routetune.study.source import source_of
+from routetune.study.study import Study
 
 
-def main(run: Run) -> None:
-    run.scratch.mkdir(exist_ok=True)
-    settings, parts = _with_edited_parts(run)
-    named = {"expression": settings.route_file, "knobs": settings.knob_file}
-    paths = {key: Path(path).expanduser() for key, path in named.items() if path is not None}
-    texts: Json = {"expression": settings.routes} | {k: read_user_text(p) for k, p in paths.items()}
-    if settings.mode == "normal":
-        paths["policy"], texts["policy"] = run.policy_file, _policy(run.policy_file)
-    backend = backend_class(settings.backend)(settings, run.scratch)
+def main(study: Study) -> None:
+    if study.folder.published.exists():  # so a rule before this one has made a new model
+        withdraw_summary(study.folder.results)
+    study.folder.start_afresh()
+    scratch, (settings, parts) = study.folder.scratch, _with_edited_parts(study)
+    named = (settings.route_file, settings.knob_file)
+    routes, knobs = (Path(path).expanduser() if path is not None else None for path in named)
+    expression = read_user_text(routes) if routes else settings.routes
+    knob_text = read_user_text(knobs) if knobs else None
+    policy_file = study.policy_file if settings.mode == "normal" else None
+    policy, listing = policy_file and _policy(policy_file), listing_digest(settings)
+    backend = backend_class(settings.backend)(settings, scratch)
     workload = backend.prepare()
-    files = [*(Path(path).expanduser() for path in workload.files), *paths.values(), *parts]
-    stamps = {str(path): file_stamp(path) for path in files if run.scratch not in path.parents}
-    write_json(
-        run.folder / "workload.json",
-        texts
-        | {"workload": asdict(workload), "stamps": stamps, "engine_file": backend.engine_file}
-        | {"beside_engine": backend.beside_engine}
-        | {"source": source_of(run.settings, workload.identity)},
+    files = [*(Path(path).expanduser() for path in workload.files), routes, knobs, policy_file]
+    prepared = Prepared(
+        workload=workload,
+        expression=expression,
+        knob_text=knob_text,
+        policy=policy,
+        source=source_of(study.settings, workload.identity),
+        stamps=stamps_of(p for p in (*files, *parts) if p and scratch not in p.parents),
+        listing=listing,
+        engine_file=backend.engine_file,
+        beside_engine=list(backend.beside_engine),
+        scratch=[path.name for path in scratch.iterdir()],
     )
+    write_record(study.folder.workload, prepared)
 
 
-def _with_edited_parts(run: Run) -> tuple[Settings, list[Path]]:
+def _with_edited_parts(study: Study) -> tuple[Settings, list[Path]]:
     """The settings, with the merged parts as the model if any is edited, and the files read."""
-    if run.settings.model is None or not run.parts_folder.exists():
-        return run.settings, []
-    from routetune.jobs.parts import Parts  # onnx is slow to import
+    if study.settings.model is None or not (study.home / "parts").exists():
+        return study.settings, []
+    from routetune.study.parts import Parts  # onnx is slow to import
 
-    parts = Parts(run)
+    parts = Parts(study, study.folder.scratch)
     if not parts.edited:
-        return run.settings, parts.files if parts.current else []
-    run.say(f"the model is {parts.folder} merged, since {', '.join(parts.edited)} is edited.")
-    read = parts.merge(merged := run.scratch / "merged" / "model.onnx")
-    return replace(run.settings, model=str(merged)), [*read, *parts.source]
+        return study.settings, parts.files if parts.current else []
+    study.say(f"the model is {parts.folder} merged, since {', '.join(parts.edited)} is edited.")
+    read = parts.merge(merged := study.folder.scratch / "merged" / "model.onnx")
+    return replace(study.settings, model=str(merged)), [*read, *parts.source]
 
 
 def _policy(path: Path) -> object:

@@ -1,55 +1,63 @@
-"""Hands over the winning engine, and writes the summary and the table of trials."""
+"""Hands over the winning engine, and writes the study's policy and each trial's file."""
 
-from pathlib import Path
+from dataclasses import replace
+from typing import cast
 
-from routetune.files import Json, file_stamp, json_text, read_json, remove_folder
-from routetune.jobs.best import current_accuracy, hand_over
-from routetune.jobs.engines import prune_after_verdict
-from routetune.jobs.outcome import OUT_OF_TIME, Outcome
-from routetune.jobs.room import files_of
-from routetune.jobs.run import Run
-from routetune.jobs.seal import write_seal
-from routetune.report.results import RESULTS, study_files
-from routetune.space.route import Route
+from routetune.backends.base import MANIFEST
+from routetune.files import digests_of, json_text, read_json, remove_folder, stamps_of, write_record
+from routetune.study.best import hand_over
+from routetune.study.documents import VerdictRecord
+from routetune.study.engines import prune_after_verdict
+from routetune.study.outcome import OUT_OF_TIME, Standing
 from routetune.study.policy import REPRODUCIBLE
+from routetune.study.records import Published
+from routetune.study.results import study_files
+from routetune.study.room import files_of
+from routetune.study.study import Study
+from routetune.study.trials import Trial
 
 
-def main(run: Run, last_plan: str) -> None:
-    verdict = read_json(run.folder / "verdict.json")
-    outcome = Outcome(run, skipped_because=OUT_OF_TIME)
-    default = outcome.trials[run.space.baseline]
-    winner = next(route for route in outcome.trials if route.id == verdict["winner"])
-    best = RESULTS / run.name / "best"
-    hand_over(run, winner, verdict["files"][winner.id])
-    plan = read_json(Path(last_plan))
-    out_of_builds = "budget.builds ran out" if plan["cut_short"] else None
-    unfinished = out_of_builds if outcome.complete else OUT_OF_TIME
-    if run.settings.mode == "tuning":
-        _write_policy(run, winner, verdict)
-    outcome.publish(winner, best, verdict, plan["effects"], unfinished)
-    prune_after_verdict(run, list(outcome.trials.values()), default, len(outcome.trials))
-    for cached in filter(Path.is_dir, list(run.scratch.iterdir())):
-        remove_folder(cached)
-    if outcome.complete:
-        _seal(run)
+def main(study: Study) -> None:
+    verdict = cast(VerdictRecord, read_json(study.outputs.verdict))
+    standing = Standing(study, skipped_because=OUT_OF_TIME)
+    trials = standing.trials
+    winner = next(trial for route, trial in trials.items() if route.id == verdict["winner"])
+    timed = verdict["files"][winner.route.id]
+    hand_over(study, study.outputs.engine, timed, winner.record["accuracy"])
+    if study.settings.mode == "tuning":
+        _write_policy(study, winner, verdict)
+    out_of_builds = "budget.builds ran out" if standing.state.cut_short else None
+    unfinished = out_of_builds if standing.complete else OUT_OF_TIME
+    published = standing.publish(winner.route, study.home / "best", verdict, unfinished)
+    prune_after_verdict(study, list(trials.values()), trials[study.space.baseline], len(trials))
+    for cached in list(study.folder.scratch.iterdir()):
+        if cached.is_dir() and cached.name not in study.prepared.scratch:
+            remove_folder(cached)
+    write_record(
+        study.folder.published, _stamped(study, published) if standing.complete else published
+    )
 
 
-def _write_policy(run: Run, winner: Route, verdict: Json) -> None:
-    accuracy = current_accuracy(run, winner)
+def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
     tuned = {
-        "environment": run.probed["environment"],
+        "environment": study.probed.environment,
         "speedup": verdict["baseline_ms"] / verdict["best_ms"],
-        "accuracy": {"metric": run.tolerance.metric, "loss": run.tolerance.loss(accuracy)},
+        "accuracy": {"metric": study.tolerance.metric, "loss": winner.loss},
     }
-    document = run.policies.document(winner.as_dict(), accuracy.get(REPRODUCIBLE, False), tuned)
-    files_of(run).write("policy.json", json_text(document, indent=2))
+    reproducible = winner.record["accuracy"].get(REPRODUCIBLE, False)
+    document = study.policies.document(winner.route.as_dict(), reproducible, tuned)
+    files_of(study).write("policy.json", json_text(document, indent=2))
 
 
-def _seal(run: Run) -> None:
-    files = study_files(run.name)
-    stamps = {str(files.folder / name): file_stamp(files.folder / name) for name in files.names()}
-    index = run.parts_folder / "parts.json"  # parts that are made later may be edited too
-    stamps[str(index)] = file_stamp(index)
-    outputs = [path for path in run.folder.glob("*.json") if path.name != "request.json"]
-    terms = run.request["digest"]
-    write_seal(run.folder / "seal.json", terms, run.prepared["stamps"] | stamps, outputs)
+def _stamped(study: Study, published: Published) -> Published:
+    """Most result files get their names only as the job runs, so Snakemake cannot watch them."""
+    folder, manifest = study.folder, study.home / "best" / MANIFEST
+    # Parts that are made later may be edited too.
+    files = {study.home / name for name in (*study_files(study.home).names(), "parts/parts.json")}
+    read = [folder.workload, folder.probe, folder.search, *study.outputs.path.glob("*.json")]
+    return replace(
+        published,
+        request_digest=study.request.digest,
+        stamps=stamps_of({*files, study.outputs.timings} - {manifest}),
+        digests=digests_of([manifest, *read]),
+    )

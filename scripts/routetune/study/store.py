@@ -9,12 +9,14 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, cast
 
+from routetune.backends.base import MANIFEST, PORTABLE
 from routetune.files import (
-    Json,
+    Record,
     file_digest,
     is_token,
     read_json_if_whole,
@@ -22,27 +24,55 @@ from routetune.files import (
     token,
     write_json,
 )
+from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.study import documents
+from routetune.study.documents import EngineFile, EngineFiles, Manifest
 
 FORMAT = 1
-MANIFEST = "manifest.json"
-PORTABLE = "portable"  # an engine's folder for use on other devices, which is no part of its size
 _ARRIVING, _LONGEST_ARRIVAL = ".arriving-", 24 * 3600
 _DIGEST = re.compile("[0-9a-f]{16}")  # the names that we give. Anything else is the user's.
+
+
+class Table(Generic[Record]):
+    """A folder of JSON documents of one kind."""
+
+    def __init__(self, store: "Store", kind: str) -> None:
+        self._store, self.folder = store, store.folder / kind
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.json"
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("[!.]*.json"))
+
+    def read(self, name: str) -> Record | None:
+        """A damaged document counts as absent, and so is made again."""
+        document = read_json_if_whole(self.path(name)) or {}
+        return cast(Record, document) if document.pop("format", None) == FORMAT else None
+
+    def write(self, name: str, document: Record) -> None:
+        self._store.made(self.folder.name)
+        write_json(self.path(name), {"format": FORMAT, **cast(dict[str, object], document)})
+        self._store.open_up(self.path(name))
+
+    def remove(self, which: Callable[[Record], object]) -> None:
+        for name in self.names():
+            if (document := self.read(name)) and which(document):
+                self.path(name).unlink(missing_ok=True)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-
-    def read(self, kind: str, name: str) -> Json | None:
-        """A damaged document counts as absent, and so is made again."""
-        document = read_json_if_whole(self.path(kind, name))
-        return document if document and document.get("format") == FORMAT else None
-
-    def write(self, kind: str, name: str, document: Json) -> None:
-        self.made(kind)
-        write_json(self.path(kind, name), {"format": FORMAT} | document)
-        self.open_up(self.path(kind, name))
+        self.trials = Table[documents.TrialRecord](self, "trials")  # by route id
+        self.timings = Table[TimingRecord](self, "timings")  # by the engine's fingerprint
+        self.confirmations = Table[documents.Confirmation](self, "confirmations")
+        self.verdicts = Table[documents.VerdictRecord](self, "verdicts")
+        self.latest = Table[documents.LatestVerdicts](self, "verdicts")  # under the name "latest"
+        self.searches = Table[documents.StoredSearch](self, "searches")
+        self.repairs = Table[documents.StoredRepair](self, "repairs")
+        self.sensitivities = Table[documents.Sensitivity](self, "surveys")
+        self.leases = Table[documents.Lease](self, "claims")
 
     def made(self, kind: str = "") -> Path:
         """A folder in it, which all who may write to the store's own folder may write to."""
@@ -66,12 +96,6 @@ class Store:
                 if shared & ~status.st_mode:
                     path.chmod(stat.S_IMODE(status.st_mode) | shared)
 
-    def path(self, kind: str, name: str) -> Path:
-        return self.folder / kind / f"{name}.json"
-
-    def names(self, kind: str) -> list[str]:
-        return sorted(path.stem for path in (self.folder / kind).glob("[!.]*.json"))
-
     def log(self, route_id: str) -> Path:
         return self.folder / "logs" / f"{route_id}.log"
 
@@ -82,7 +106,7 @@ class Store:
         folders = (self.folder / "engines").glob("*")
         return sorted(path.name for path in folders if _DIGEST.fullmatch(path.name))
 
-    def manifest(self, route_id: str) -> Json | None:
+    def manifest(self, route_id: str) -> Manifest | None:
         """An engine's files and its own accuracy, or None where a file is gone or cut off."""
         folder = self.engine(route_id)
         manifest = read_json_if_whole(folder / MANIFEST)
@@ -91,10 +115,12 @@ class Store:
                 (folder / name).stat().st_size == file["bytes"]
                 for name, file in manifest["files"].items()
             ):
-                return manifest
+                return cast(Manifest, manifest)
         return None
 
-    def add_engine(self, route_id: str, built: Path, accuracy: Json, stale: Json | None) -> int:
+    def add_engine(
+        self, route_id: str, built: Path, accuracy: AccuracyRecord, stale: Manifest | None
+    ) -> int:
         """Moves a built engine in, and gives its size in bytes.
 
         `stale` is the manifest that was there before the build. An engine that another writer
@@ -133,21 +159,20 @@ class Store:
                 for path in ours:
                     path.unlink(missing_ok=True)
 
-    def forget_failures_and_verdicts(self) -> None:
-        for name in self.names("trials"):
-            if (trial := self.read("trials", name)) and trial.get("status") != "measured":
-                self.path("trials", name).unlink(missing_ok=True)
-        for name in self.names("confirmations"):
-            if (self.read("confirmations", name) or {}).get("accuracy", {}).get("fault"):
-                self.path("confirmations", name).unlink(missing_ok=True)
-        for name in self.names("verdicts"):
-            if name != "latest" and self.read("verdicts", name):
-                self.path("verdicts", name).unlink(missing_ok=True)
+    def forget_failures(self) -> None:
+        self.trials.remove(lambda trial: trial["status"] != "measured")
+        self.confirmations.remove(lambda confirmation: confirmation["accuracy"]["fault"])
+
+    def forget(self, route_id: str) -> None:
+        for table in (self.trials, self.confirmations):
+            table.path(route_id).unlink(missing_ok=True)
+        self.remove_engine(route_id)
 
     def remove_damaged_engines(self) -> None:
         for route_id in self.engine_ids():
             with suppress(FileNotFoundError):  # another writer has just removed it
-                if not holds(self.engine(route_id), self.manifest(route_id)):
+                manifest = self.manifest(route_id)
+                if not (manifest and holds(self.engine(route_id), manifest["files"])):
                     self.remove_engine(route_id)
         for leftover in (self.folder / "engines").glob(".*"):
             with suppress(FileNotFoundError):
@@ -157,16 +182,16 @@ class Store:
                     shutil.rmtree(leftover, ignore_errors=True)
 
 
-def holds(folder: Path, manifest: Json | None) -> bool:
+def holds(folder: Path, files: EngineFiles) -> bool:
     """Whether a folder has each file of an engine, byte for byte."""
-    return manifest is not None and all(
+    return all(
         (folder / name).is_file() and file_digest(folder / name) == file["sha256"]
-        for name, file in manifest["files"].items()
+        for name, file in files.items()
     )
 
 
-def _described(folder: Path) -> Iterator[tuple[str, Json]]:
+def _described(folder: Path) -> Iterator[tuple[str, EngineFile]]:
     for path in sorted(folder.rglob("*")):
         if path.is_file():
-            file = {"bytes": path.stat().st_size, "sha256": file_digest(path)}
+            file = EngineFile(bytes=path.stat().st_size, sha256=file_digest(path))
             yield str(path.relative_to(folder)), file

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass, field
 
 from routetune.config import Settings
-from routetune.files import Json
 from routetune.measure.mix import slowed
+from routetune.measure.records import AccuracyRecord, TimingRecord
 from routetune.measure.tolerance import Tolerance
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
 from routetune.study.coverage import Coverage
+from routetune.study.documents import TrialRecord
 from routetune.study.policy import REPRODUCIBLE, Policies
 from routetune.study.store import Store
 
@@ -25,7 +26,7 @@ class Trial:
     eligible: bool = False  # whether it may win: ok, and within the limits
     drift: float = 0.0  # the log of the time as measured over time_ms
     refuted: bool = False  # whether it failed on the held-out samples
-    record: Json = field(default_factory=dict)  # without the samples
+    record: TrialRecord = field(default_factory=TrialRecord)  # without the samples
 
     @property
     def screened(self) -> bool:
@@ -49,9 +50,9 @@ class Judge:
     ) -> None:
         self._store, self._settings, self._policies = store, settings, policies
         self._tolerance, self._baseline, self._coverage = tolerance, baseline, coverage
-        self._confirmed = set(store.names("confirmations"))
+        self._confirmed = set(store.confirmations.names())
         self._default = self._record(baseline.id)
-        self.yardstick: Json | None = None  # the default route's accuracy
+        self.yardstick: AccuracyRecord | None = None  # the default route's accuracy
         if self._default:
             self.yardstick = self._confirmation(baseline) or self._default["accuracy"]
 
@@ -87,14 +88,14 @@ class Judge:
             record=record,
         )
 
-    def breach(self, route: Route, accuracy: Json) -> str | None:
+    def breach(self, route: Route, accuracy: AccuracyRecord) -> str | None:
         lossy = self._policies.is_lossy(route.as_dict())
         return self._tolerance.breach(accuracy, self.yardstick or accuracy, lossy)
 
     def is_confirmed(self, route: Route) -> bool:
         """Whether the very engine that is stored has been checked on every sample."""
         stored, manifest = (
-            self._store.read("confirmations", route.id),
+            self._store.confirmations.read(route.id),
             self._store.manifest(route.id),
         )
         return bool(
@@ -104,20 +105,15 @@ class Judge:
             and self._confirmation(route)
         )
 
-    def _confirmation(self, route: Route) -> Json | None:
+    def _confirmation(self, route: Route) -> AccuracyRecord | None:
         """One that was given up counts only under a limit that it breaks."""
-        stored = (
-            self._store.read("confirmations", route.id) if route.id in self._confirmed else None
-        )
-        accuracy: Json | None = stored and stored["accuracy"]
-        return (
-            accuracy
-            if accuracy and (accuracy["complete"] or self.breach(route, accuracy))
-            else None
-        )
+        stored = self._store.confirmations.read(route.id) if route.id in self._confirmed else None
+        if stored and (stored["accuracy"]["complete"] or self.breach(route, stored["accuracy"])):
+            return stored["accuracy"]
+        return None
 
-    def _record(self, route_id: str) -> Json | None:
-        record = self._store.read("trials", route_id)
+    def _record(self, route_id: str) -> TrialRecord | None:
+        record = self._store.trials.read(route_id)
         if record is None:
             return None
         if record["status"] == "measured":
@@ -130,7 +126,7 @@ class Judge:
             return None  # it may finish in the time that it is given now
         return record
 
-    def _time(self, timing: Json) -> float:
+    def _time(self, timing: TimingRecord) -> float:
         """Fixing a knob makes a default of a route that was itself timed beside an earlier one."""
         key, ratio, seen = f"{self._settings.objective}_ms", 1.0, set()
         while "default" in timing and (other := timing["default_id"]) not in seen:
@@ -141,7 +137,7 @@ class Judge:
             ratio, timing = ratio * timing[key] / timing["default"][key], record["timing"]
         return float(ratio * timing[key])
 
-    def _ruled_out(self, route: Route, record: Json) -> str | None:
+    def _ruled_out(self, route: Route, record: TrialRecord) -> str | None:
         if self._coverage and (why := self._coverage.bars(route, record["accuracy"])):
             return why
         limits = self._settings.limits
@@ -149,7 +145,7 @@ class Judge:
             ("engine_mb", limits.engine_mb, record["engine_bytes"]),
             ("memory_mb", limits.memory_mb, record["memory_bytes"]),
         ):
-            if limit is not None and used / 1e6 > limit:
+            if limit is not None and used and used / 1e6 > limit:
                 return f"it takes {used / 1e6:.4g} MB, over limits.{key} of {limit:g}"
         key = f"{self._settings.objective}_ms"
         if route != self._baseline and (why := slowed(record["timing"], key, limits.slowdown)):

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import pytest
 
-from routetune.backends.base import Order
+from routetune.backends.base import TrialSpec
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.schemas import problem
 from routetune.space.knobs import default_expression, knobs_of
@@ -150,8 +150,8 @@ def test_a_whole_trial_finds_the_faster_route(gpu, tmp_path, mode):
     study = Study(tmp_path, models.cnn(), timing=timing)
     study.backend.set_up(tmp_path)
     default = study.new_folder()
-    first = study.backend.trial(Order({}, "", default, None, lambda _: None), tmp_path)
-    order = Order({"-tile": "2"}, "-tile=2", study.new_folder(), default, lambda _: None)
+    first = study.backend.trial(TrialSpec({}, "", default, None, lambda _: None), tmp_path)
+    order = TrialSpec({"-tile": "2"}, "-tile=2", study.new_folder(), default, lambda _: None)
     second = study.backend.trial(order, tmp_path)
     assert (second.timing["median_ms"], second.timing["default"]["median_ms"]) == (0.8, 1)
     assert second.timing["cuda_graph"] and second.memory_bytes > 1 << 20

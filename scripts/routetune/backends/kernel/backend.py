@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import ClassVar
 
-from routetune.backends.base import Identity, Order, Outcome, Setup, Workload
+from routetune.backends.base import Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.kernel import references, table
 from routetune.backends.kernel.description import Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, Limits, Program
@@ -68,18 +68,18 @@ class KernelBackend(LoadingBackend):
             notes=notes,
         )
 
-    def trial(self, order: Order, kept: Path) -> Outcome:
+    def trial(self, spec: TrialSpec, kept: Path) -> Outcome:
         began = perf_counter()
-        self.build(order.route, order.folder)
-        with self.open(order.folder) as runner:
+        self.build(spec.route, spec.folder)
+        with self.open(spec.folder) as runner:
             build_s = perf_counter() - began
             self._keep_references(kept)
             accuracy = references.check(runner.infer({}), kept, self.settings.accuracy)
             fingerprint = runner.fingerprint()
-            timing = order.known_timing(fingerprint)
+            timing = spec.known_timing(fingerprint)
             if timing is None:
                 began = perf_counter()
-                timing = self._time(runner, order, {}) | runner.notes()
+                timing = self._time(runner, spec, {}) | runner.notes()
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, self.memory_in_use(), fingerprint)
 

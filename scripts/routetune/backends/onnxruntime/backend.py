@@ -10,7 +10,7 @@ from pathlib import Path
 import onnxruntime as ort
 import psutil
 
-from routetune.backends.base import Identity
+from routetune.backends.base import PORTABLE, Identity
 from routetune.backends.in_process import InProcess
 from routetune.backends.loaded import Runner
 from routetune.backends.onnxruntime import knobs, load
@@ -21,7 +21,6 @@ from routetune.model.interface import restore_interface
 from routetune.model.precision.target import Target
 from routetune.model.structure import parse_quickly
 from routetune.space.knobs import database
-from routetune.study.store import PORTABLE
 
 _FRAME = "frame.onnx"
 

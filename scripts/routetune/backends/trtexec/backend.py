@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from routetune.backends.base import Backend, Identity, Order, Outcome, Setup, Workload
+from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.trtexec import checking
 from routetune.backends.trtexec.command import THRESHOLD, Command
 from routetune.backends.trtexec.plugins import found_by_loader
@@ -21,6 +21,7 @@ from routetune.errors import ConfigError, ExpressionError, KilledError, MachineE
 from routetune.files import Json, digest, file_digest, read_json_if_whole, token
 from routetune.gpus import installed_gpus, visible_gpus
 from routetune.measure.summary import relative_noise
+from routetune.processes import end_with_parent
 from routetune.space.knobs import database, read_database
 
 _NOISE_REPEATS = 4
@@ -146,16 +147,19 @@ class Trtexec(Backend):
             stderr=subprocess.STDOUT,
         ).stdout.decode(errors="replace")
 
-    def trial(self, order: Order, kept: Path) -> Outcome:
-        engine = order.folder / self.engine_file
+    def build_ahead(self, spec: TrialSpec, kept: Path) -> Outcome:
+        return self.trial(spec, kept)
+
+    def trial(self, spec: TrialSpec, kept: Path) -> Outcome:
+        engine = spec.folder / self.engine_file
         began = perf_counter()
-        result = self._run(f"--setBuildRoute={order.spelling}", f"--saveEngine={engine}")
+        result = self._run(f"--setBuildRoute={spec.spelling}", f"--saveEngine={engine}")
         build_s = perf_counter() - began
         if not engine.is_file() or not engine.stat().st_size:
             raise RouteError("trtexec saved no engine")
         timing = timing_of(result["gpu_time_ms"])
-        if order.default is None:
-            again = [t["mean_ms"] for t in self.retime([order.folder] * _NOISE_REPEATS)]
+        if spec.default is None:
+            again = [t["mean_ms"] for t in self.retime([spec.folder] * _NOISE_REPEATS)]
             times = [timing["mean_ms"], *again]
             timing = timing_of(median(times)) | {"noise": relative_noise(times)}
         return Outcome(accuracy_of(result, self.workload), timing, build_s)
@@ -167,7 +171,8 @@ class Trtexec(Backend):
     def _run(self, *flags: str) -> Json:
         path = self.scratch / f"{token()}.json"
         words = [*self._command.words, *flags, f"--tuningResultFile={path}"]
-        status = subprocess.run(words, stdin=subprocess.DEVNULL).returncode
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, preexec_fn=end_with_parent)
+        status = done.returncode
         written, result = path.exists(), read_json_if_whole(path)
         path.unlink(missing_ok=True)
         # A wrapper script passes its child's signal on as 128 more than its number.

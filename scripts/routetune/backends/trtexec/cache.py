@@ -9,7 +9,6 @@ from routetune.backends.base import Workload
 from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
 from routetune.errors import ConfigError
 from routetune.files import Json, read_user_text, write_text
-from routetune.study.trials import Trial
 
 _HEADER: dict[str, type] = {"argv": list, "tuning_expr": str}
 _ROW = {"iter": int, "build_route": str, "crash": bool, "error_message": str}
@@ -52,21 +51,6 @@ class Cache:
         )
         # A path need not be UTF-8, but JSON must be.
         write_text(path, "\n".join([*lines, ""]).encode(errors="replace").decode())
-
-
-def row_of(index: int, route: str, trial: Trial, engine: Path | None) -> Json:
-    """trtexec takes a row for a success if it has a time and no error message."""
-    measured = trial.record.get("accuracy", {}).get("losses", {})
-    losses = {output: loss for output, by in measured.items() for loss in by.values()}
-    row = {
-        "iter": index,
-        "build_route": route,
-        "crash": trial.time_ms is None,
-        "error_message": "" if trial.eligible else trial.reason,
-        "accuracy_loss": losses or None,
-        "gpu_time": trial.time_ms,
-    }
-    return row | ({"engine_path": str(engine)} if engine and trial.eligible else {})
 
 
 def record_of(row: Json, workload: Workload) -> Json:

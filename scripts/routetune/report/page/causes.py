@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from routetune.files import Json, read_json_if_whole
 from routetune.report.page.study import Study
-from routetune.report.results import trial_file
 
 _MOST = 20
 # Figures and addresses vary within a cause. A quoted name or an exit status sets causes apart.
@@ -39,7 +38,7 @@ def causes(study: Study) -> list[Cause]:
         shared = dict(sorted(common - harmless or common))
         if status == "skipped" or any(shared.items() <= changes.items() for changes in passed):
             shared = {}
-        first = read_json_if_whole(trial_file(study.summary["name"], trials[0]["index"])) or {}
+        first = read_json_if_whole(study.folder / f"routes/{trials[0]['index']}.json") or {}
         text = gists.pop() if len(gists) == 1 else pattern
         found.append(Cause(status, text, trials, shared, first.get("log_tail")))
     return found

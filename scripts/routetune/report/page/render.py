@@ -27,9 +27,11 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
-def write_page(path: Path, published: Sequence[Json], failures: Sequence[Json]) -> None:
+def write_page(
+    path: Path, published: Sequence[Json], failures: Sequence[Json], results: Path
+) -> None:
     paths = Paths()
-    studies = [_study(one, paths) for one in published]
+    studies = [_study(one, paths, results) for one in published]
     ends = [end for study in studies for end in study.summary["speedup_interval"]]
     script = _asset("page.js")
     template = _environment(paths).get_template("page.html")
@@ -46,10 +48,11 @@ def write_page(path: Path, published: Sequence[Json], failures: Sequence[Json]) 
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _study(published: Json, paths: Paths) -> Study:
+def _study(published: Json, paths: Paths, results: Path) -> Study:
     """Paths go before any text is cut short, but for those of the files that the page reads."""
     read = {key: published["study"][key] for key in ("engine", "policy")}
-    return Study(paths.hidden(published["study"]) | read, paths.hidden(published["trials"]))
+    summary = paths.hidden(published["study"]) | read
+    return Study(summary, paths.hidden(published["trials"]), results / published["study"]["name"])
 
 
 def _environment(paths: Paths) -> Environment:
@@ -77,7 +80,7 @@ def _asset(name: str) -> Markup:
 
 def _sentence(study: Study) -> str:
     """The verdict, in the console's words."""
-    return describe({"studies": [study.summary]}).splitlines()[0]
+    return describe(study.summary).splitlines()[0]
 
 
 def _figure(value: float, digits: int = 4) -> str:

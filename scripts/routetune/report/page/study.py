@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from routetune.files import Json
 from routetune.space.precision import SCREEN
@@ -13,6 +14,7 @@ _DRIFT = 1.5
 class Study:
     summary: Json
     trials: list[Json]  # the table's columns, and whether each is `eligible` to win
+    folder: Path  # of its result files
 
     @cached_property
     def default(self) -> Json:

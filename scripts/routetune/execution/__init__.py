@@ -1,0 +1,1 @@
+"""Worker processes, their supervision, and the devices that they take turns on."""

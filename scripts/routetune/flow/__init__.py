@@ -1,0 +1,1 @@
+"""Connects the rules to the package. No other code touches Snakemake's objects."""

@@ -1,0 +1,151 @@
+"""Turns the config and Snakemake's own options into one request for each study."""
+
+import math
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from routetune import axes
+from routetune.backends import KINDS, choose, with_defaults
+from routetune.config import Settings
+from routetune.duplicates import check_keys
+from routetune.errors import ConfigError, nearest
+from routetune.execution.pools import Pool, local_cpu, local_gpus
+from routetune.files import Json, digest, read_user_text, token
+from routetune.flow.host import Host
+from routetune.flow.resources import MOST_POOLS
+from routetune.gpus import installed_gpus, visible_gpus
+from routetune.report.console import say
+from routetune.steps.probe import REVISIONS
+from routetune.study.records import Request
+
+_CLUSTER_THREADS = 4
+_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_say_once = cache(say)  # however many studies it holds for
+
+
+class Requests:
+    """Also tells Snakemake how many jobs each pool of devices takes at once."""
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._cluster = host, host.on_cluster
+        installed = installed_gpus()
+        self._visible = visible_gpus(installed)
+        self._gpus = len(self._visible) if installed else 0
+
+    def of(self, config: Json) -> list[Request]:
+        host = self._host
+        _check_duplicates(host)
+        placed = [pair for study in axes.studies(config) for pair in self._placed(study)]
+        axes.check_count(len(placed))
+        names = [study["name"] for study, _ in placed]
+        twice, times = Counter(map(str.casefold, names)).most_common(1)[0]
+        if times > 1:
+            raise ConfigError(f"Two studies are named {twice}. Give each model a name of its own.")
+        sharing = Counter((KINDS[study["backend"]].needs_gpu, pool.model) for study, pool in placed)
+        if len(sharing) > MOST_POOLS:
+            raise ConfigError(f"One run takes at most {MOST_POOLS} models of device.")
+        indices, versions, run = _indices(host), _versions(), token()
+        if self._cluster:  # where no device is asked whether it still finds the same libraries
+            versions |= {name: os.environ.get(name, "") for name in _LOADER}
+        requests = []
+        for study, pool in placed:
+            needs_gpu = KINDS[study["backend"]].needs_gpu
+            number = list(sharing).index((needs_gpu, pool.model))
+            host.set_resource(f"pool_{number}", pool.size)
+            request = Request(
+                config=study,
+                pool=pool,
+                home=str(host.results / study["name"]),
+                digest=digest([REVISIONS, study, pool.model, versions]),
+                token=run,
+                studies=len(placed),
+                cluster=self._cluster,
+                needs_gpu=needs_gpu,
+                pool_number=number,
+                # Studies fill each other's gaps, so each plans for twice its share and no more.
+                slots=min(pool.size, math.ceil(2 * pool.size / sharing[needs_gpu, pool.model])),
+                job_threads=self._job_threads(study, needs_gpu),
+                indices=indices.get(study["name"], []),
+                retry_failures=host.forces_all,
+                redo_trials=host.forces("trial"),
+                redo_verdict=host.forces_all or host.forces("trial") or host.forces("verdict"),
+            )
+            requests.append(request)
+        return requests
+
+    def _placed(self, study: Json) -> list[tuple[Json, Pool]]:
+        settings = Settings.of(study)
+        backend, why = choose(settings, self._gpus, self._cluster)
+        _say_once(f"routetune: the back end is {backend}, {why}.")
+        study = with_defaults(backend, study) | {"backend": backend}
+        study["threads"] = self._threads(study)
+        pools = self._pools(backend, settings.devices)
+        if len(pools) == 1:
+            return [(study, pools[0])]
+        labels = (axes.safe_name(pool.model.removeprefix("NVIDIA ")) for pool in pools)
+        named = (study | {"name": f"{study['name']}-{label}"} for label in labels)
+        return list(zip(named, pools, strict=True))
+
+    def _pools(self, backend: str, wanted: list[str]) -> list[Pool]:
+        needs_gpu, cap = KINDS[backend].needs_gpu, self._host.most_gpus
+        if needs_gpu and cap is not None and cap < 1:
+            raise ConfigError(f"The {backend} back end needs a GPU, but --resources has gpu={cap}.")
+        if wanted and not needs_gpu:
+            raise ConfigError(f"devices lists models of NVIDIA GPU, which {backend} does not use.")
+        if not self._cluster:
+            return local_gpus(self._visible, cap, wanted) if needs_gpu else local_cpu()
+        most = self._host.most_jobs
+        return [Pool(model, min(cap or most, most)) for model in wanted or [""]]
+
+    def _threads(self, study: Json) -> int:
+        if KINDS[study["backend"]].needs_gpu:
+            return 1
+        if self._cluster:
+            return int(study.get("threads", _CLUSTER_THREADS))
+        given = min(self._host.most_threads, len(os.sched_getaffinity(0)))
+        if study.get("threads", given) > given:
+            _say_once(f"routetune: threads is lowered to {given}, the cores that a trial has.")
+        return int(min(study.get("threads", given), given))
+
+    def _job_threads(self, study: Json, needs_gpu: bool) -> int:
+        if self._cluster:
+            return _CLUSTER_THREADS if needs_gpu else int(study["threads"])
+        # A trial on the CPU takes every core of the run, so that no other job disturbs its timing.
+        return 1 if needs_gpu else self._host.cores
+
+
+def _check_duplicates(host: Host) -> None:
+    """Snakemake has parsed the config by now, so only its text can still show them."""
+    for path in filter(Path.is_file, host.config_files):  # a pipe is read only once
+        check_keys(read_user_text(path), path)
+    for name, _, value in (word.partition("=") for word in host.config_arguments):
+        check_keys(value, f"--config {name}")
+
+
+def check_study(name: str, studies: list[str]) -> None:
+    if name not in studies:
+        hint = f"This one is '{studies[0]}'." if len(studies) == 1 else nearest(name, studies)
+        raise ConfigError(f"There is no study '{name}'. {hint}")
+
+
+def _indices(host: Host) -> dict[str, list[int]]:
+    """By study, the trials that are asked for by name, where nothing else is."""
+    pattern = rf"{re.escape(str(host.results))}/([^/]+)/routes/([0-9]+)\.json"
+    matches = [re.fullmatch(pattern, target) for target in host.targets]
+    found: dict[str, list[int]] = {}
+    for match in filter(None, matches):
+        found.setdefault(match[1], []).append(int(match[2]))
+    return found if all(matches) else {}
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for package in ("routetune", *(name for kind in KINDS.values() for name in kind.packages)):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

@@ -1,0 +1,64 @@
+"""Checks a leading engine on the samples that were held out of calibration and of the search."""
+
+import math
+from functools import partial
+
+from routetune.errors import ConfigError, MachineError, RouteError, RoutetuneError
+from routetune.execution.remote import RemoteBackend
+from routetune.measure.records import AccuracyRecord
+from routetune.measure.tolerance import Tolerance
+from routetune.space.route import Route
+from routetune.study.study import Study
+from routetune.study.trials import Judge
+
+_SAMPLES_PER_LIMIT = 32  # that get as long as one trial does
+
+
+def is_ready(study: Study, judge: Judge, route: Route) -> bool:
+    """Whether its engine is there, and has had every check."""
+    if study.workload.confirms:
+        return judge.is_confirmed(route)
+    return study.store.manifest(route.id) is not None
+
+
+def confirm(study: Study, backend: RemoteBackend, route: Route) -> None:
+    store, judge, baseline = study.store, study.judge(), study.space.baseline
+    if (manifest := store.manifest(route.id)) is None or is_ready(study, judge, route):
+        return
+    yardstick = None if route == baseline else judge.yardstick
+    lossy = study.policies.is_lossy(route.as_dict())
+    try:
+        accuracy = backend.confirm(
+            store.engine(route.id),
+            store.engine(baseline.id),
+            kept=store.folder,
+            hopeless=partial(_is_hopeless, study.tolerance, yardstick, lossy),
+            times=1 + math.ceil(study.workload.samples / _SAMPLES_PER_LIMIT),
+        )
+    except (ConfigError, RouteError) as error:
+        if route == baseline:  # nothing shows that the machine works, so nothing is recorded
+            raise
+        check_machine(study, backend, error)
+        accuracy = manifest["accuracy"].copy()
+        accuracy.update(
+            {"fault": f"on the held-out samples: {str(error)[:2000]}", "complete": False}
+        )
+    study.check_unchanged()
+    store.confirmations.write(route.id, {"files": manifest["files"], "accuracy": accuracy})
+
+
+def check_machine(study: Study, backend: RemoteBackend, error: RoutetuneError | str) -> None:
+    """Runs the default engine, before a failure is held against another route."""
+    try:
+        backend.retime([study.store.engine(study.space.baseline.id)])
+    except RouteError as control:
+        raise MachineError(
+            f"A route failed ({error}), but the default engine no longer runs either ({control}). "
+            f"Nothing is recorded; run again once the machine works. See {study.log}."
+        ) from control
+
+
+def _is_hopeless(
+    tolerance: Tolerance, yardstick: AccuracyRecord | None, lossy: bool, so_far: AccuracyRecord
+) -> bool:
+    return bool(tolerance.breach(so_far, yardstick or so_far, lossy))

@@ -1,0 +1,89 @@
+"""The documents in a store. Every later release must still read them."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from routetune.files import Json
+from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.study.records import Source
+
+
+class EngineFile(TypedDict):
+    bytes: int
+    sha256: str
+
+
+EngineFiles = dict[str, EngineFile]
+
+
+class Manifest(TypedDict):
+    format: int
+    files: EngineFiles
+    accuracy: AccuracyRecord
+    source: NotRequired[Source]  # in best/ only
+
+
+class TrialRecord(TypedDict, total=False):
+    """Also the content of a timing JSON."""
+
+    route: dict[str, str]
+    status: Literal["measured", "failed", "timeout", "skipped", "built"]
+    wall_s: float
+    build_s: float
+    accuracy: AccuracyRecord
+    timing: TimingRecord
+    engine_bytes: int
+    memory_bytes: int | None
+    fingerprint: str | None
+    reason: str
+    log_tail: str
+    timeout_s: float
+    attempts: int  # at a default route, whose failures are never stored
+
+
+class Confirmation(TypedDict):
+    files: EngineFiles
+    accuracy: AccuracyRecord
+
+
+class VerdictRecord(TypedDict):
+    winner: str
+    baseline_ms: float
+    best_ms: float
+    interval: list[float]
+    race_ms: dict[str, list[float]]
+    duel_ms: dict[str, list[float]]
+    other_processes: int
+    throttled_samples: int
+    files: dict[str, EngineFiles]  # of the default route and the winner
+    terms: list[object]
+    shapes: list[Json]
+
+
+class LatestVerdicts(TypedDict):
+    engines: list[list[str]]  # each one's default route and winner
+    key: str
+
+
+class StoredEntry(TypedDict):
+    index: int
+    route: dict[str, str]
+    round: int
+    inherited: bool
+
+
+class StoredSearch(TypedDict):
+    entries: list[StoredEntry]
+
+
+class StoredRepair(TypedDict):
+    changes: dict[str, str]
+    builds: int
+
+
+class Sensitivity(TypedDict):
+    operators: Json
+
+
+class Lease(TypedDict):
+    at: float
+    engines: list[str]

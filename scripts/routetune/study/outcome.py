@@ -1,0 +1,104 @@
+"""Where a run stands, as the documents that users read."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from routetune.files import Json
+from routetune.space.route import Route
+from routetune.study.documents import VerdictRecord
+from routetune.study.evidence import evidence
+from routetune.study.records import Published
+from routetune.study.results import publish_trials
+from routetune.study.study import Study
+from routetune.study.trials import Trial
+
+OUT_OF_TIME = "budget.seconds ran out"
+
+
+class Standing:
+    def __init__(self, study: Study, skipped_because: str) -> None:
+        self._study = study
+        judge = study.judge()
+        self.state = study.search_state()
+        self.entries = sorted(self.state.entries, key=lambda entry: entry.index)
+        self.trials = {
+            entry.route: judge.trial(entry.route.id)
+            or Trial(entry.route, "skipped", skipped_because)
+            for entry in self.entries
+        }
+
+    @property
+    def complete(self) -> bool:
+        return all(trial.status != "skipped" for trial in self.trials.values())
+
+    def publish(
+        self,
+        winner: Route,
+        engine: Path,
+        verdict: VerdictRecord | None,
+        unfinished: str | None,
+        judged: bool = True,
+    ) -> Published:
+        """Writes each trial's file. `judged` says whether the verdict has seen all the trials."""
+        study, space = self._study, self._study.space
+        repair = study.repair
+        default = self.trials[space.baseline]
+        decided: Mapping[str, Any] = verdict or {
+            "baseline_ms": default.time_ms,
+            "best_ms": default.time_ms,
+        }
+        tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
+        summary = {
+            "name": study.name,
+            "backend": study.settings.backend,
+            "verdict": "default" if winner == space.baseline else "faster",
+            "best_route": space.spell(winner),
+            "changes": space.changes(winner),
+            "fixed": space.baseline.as_dict(),
+            "baseline_ms": decided["baseline_ms"],
+            "best_ms": decided["best_ms"],
+            "speedup": decided["baseline_ms"] / decided["best_ms"],
+            "speedup_interval": decided.get("interval", [1.0, 1.0]),
+            "builds": sum(not entry.inherited for entry in tried)
+            + (repair.builds if repair else 0),
+            "inherited": sum(entry.inherited for entry in tried),
+            "engine": self._engine_file(engine),
+            "mode": study.settings.mode,
+            "policy": str(study.policy_file)
+            if judged and study.settings.mode != "baseline"
+            else None,
+            "search": study.settings.search,
+            "objective": study.settings.objective,
+            "statuses": Counter(trial.status for trial in self.trials.values()),
+            "unfinished": unfinished,
+            "best_so_far": None if judged else self._best_so_far(default),
+            "accuracy": evidence(study, self.trials[winner], self.trials.values()),
+            "repair": repair and {"reason": repair.reason, "changes": repair.changes},
+            "confirmation": verdict and {key: decided[key] for key in _CONFIRMATION},
+            "shapes": decided.get("shapes", []),
+            "notes": study.probed.setup.notes,
+            "effects": [asdict(effect) for effect in self.state.effects if judged],
+            "environment": study.probed.environment,
+        }
+        rows = [(entry, self.trials[entry.route]) for entry in self.entries]
+        return Published(summary, publish_trials(study.home, space, study.store, rows))
+
+    def _best_so_far(self, default: Trial) -> Json:
+        eligible = (trial for trial in self.trials.values() if trial.eligible)
+        best = min(eligible, key=lambda t: (t.time_ms, len(t.route.changes)), default=default)
+        return {
+            "route": self._study.space.spell(best.route),
+            "changes": self._study.space.changes(best.route),
+            "time_ms": best.time_ms,
+            "engine": self._engine_file(self._study.store.engine(best.route.id)),
+        }
+
+    def _engine_file(self, folder: Path) -> str:
+        return os.path.relpath(folder / self._study.prepared.engine_file)
+
+
+_CONFIRMATION = ("race_ms", "duel_ms", "other_processes", "throttled_samples")

@@ -1,0 +1,93 @@
+"""Which model an engine was made from, so that another of the same name does not take its place."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from routetune.backends.base import MANIFEST
+from routetune.config import Settings
+from routetune.errors import ConfigError
+from routetune.files import Json, digest, file_digest, read_json_if_whole, write_json
+from routetune.study.records import Source
+from routetune.study.results import study_files
+from routetune.study.study import Study
+from routetune.written import RECEIPTS
+
+_NOTE = f"{RECEIPTS}/source.json"  # for an engine whose manifest is gone, or has no source
+
+
+def source_of(settings: Settings, identity: Json) -> Source:
+    """`identity` stands for the content where the model is no local ONNX file."""
+    from routetune.model.source import read_model  # onnx is slow to import
+
+    name, content = _named(settings), digest(identity)
+    if not settings.kernel and Path(name).expanduser().is_file():
+        files = [Path(name).expanduser()]
+        with suppress(ConfigError):  # trtexec may read what onnx does not
+            files = read_model(name)[1]
+        content = digest([file_digest(path) for path in files])
+    return {**_place(name), "content": content}
+
+
+def succession(study: Study) -> tuple[Source, str | None]:
+    """The source to record with this run's engine, and what the user should be told of it.
+
+    Refuses a run whose engine would replace another model's.
+    """
+    now, best = study.prepared.source, study.home / "best"
+    if not (best / study.prepared.engine_file).exists() and not (best / MANIFEST).exists():
+        return now, None
+    manifest = read_json_if_whole(best / MANIFEST) or {}
+    earlier = manifest.get("source") or read_json_if_whole(best.parent / _NOTE)
+    stored = filter(None, map(study.store.manifest, study.store.engine_ids()))
+    same = (earlier or {}).get("content") == now["content"] or any(
+        engine["files"] == manifest.get("files") for engine in stored
+    )
+    if earlier is None:
+        return now, None if same else f"{best} is of a model that is not recorded, and is replaced."
+    both: Source = {**now, "places": sorted({*now["places"], *earlier["places"]})}
+    news = f"the engine of {earlier['model']} in {best} is replaced by that of {now['model']}."
+    if same:
+        return both, None
+    if {*now["places"]} & {*earlier["places"]}:
+        return now, None if now["model"] == earlier["model"] else news
+    own_policy = study.policy_file.resolve() == (best.parent / "policy.json").resolve()
+    if study.settings.mode == "normal" and own_policy:  # the same model, retrained
+        return both, news
+    raise ConfigError(
+        f"{best} holds the engine of {earlier['model']}, which that of {_named(study.settings)} "
+        f"would replace. Give this study another name (--name, or `name:`), or move {best} away."
+    )
+
+
+def note_source(home: Path, source: Source) -> None:
+    study_files(home).adopt()
+    write_json(home / _NOTE, source)
+
+
+def note_earlier_source(run: Path) -> None:
+    """Where a manifest has none, only the folder of the run that published it can tell."""
+    request = read_json_if_whole(run / "request.json")
+    if request and (run / "published.json").exists() and (run / "verdict.json").exists():
+        home = run.parents[1] / request["name"]
+        named = {k: v for k, v in request["config"].items() if k in ("model", "trtexec", "kernel")}
+        if home.is_dir() and not (home / _NOTE).exists():
+            note_source(home, _place(_named(Settings(**named))))
+
+
+def _named(settings: Settings) -> str:
+    flags = (word.partition("=")[2] for word in settings.trtexec if word.startswith("--onnx="))
+    return str(settings.model or settings.kernel.get("source") or next(flags, "a model"))
+
+
+def _place(name: str) -> Source:
+    """A project may move with its model or without. Digests, since a manifest is sent to others."""
+    if name.startswith("hf://"):
+        repository = re.sub(r"@[^/]*", "", name, count=1)
+        return {"model": repository, "places": [digest(repository)]}
+    path = Path(name).expanduser()
+    near = os.path.relpath(path)
+    spellings = {near, os.path.normpath(path.absolute()), os.path.realpath(path)}
+    shown = f"…/{path.name}" if near.startswith("../../") else near
+    return {"model": shown, "places": sorted(map(digest, spellings))}
