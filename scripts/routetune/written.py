@@ -98,8 +98,10 @@ class Written:
         files: Mapping[str, Path],
         stale: Iterable[str] = (),
         known: Mapping[str, str] | None = None,
+        kept: Mapping[str, Path] | None = None,
     ) -> None:
-        """Copies in files that belong together. `known` has digests that they must have.
+        """Copies in files that belong together. `known` has digests that they must have, and `kept`
+        has lasting copies, by which a file that is later cut off is still known as ours.
 
         Old and new are never there at once, and the last of `files` is there only while all are.
         """
@@ -109,11 +111,12 @@ class Written:
         if new or stale:
             new = list(dict.fromkeys([*new, *list(files)[-1:]]))
         self.check(new)
+        origins = {**files, **(kept or {})}
         try:
             # All is copied first, so that a full disk leaves the old files whole.
             earlier = {name: self._digests(name) for name in new}
             for name in new:
-                self._note(name, [digests[name], *earlier[name]], files[name])
+                self._note(name, [digests[name], *earlier[name]], origins[name])
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 self._arriving(name).unlink(missing_ok=True)
                 shutil.copy(files[name], self._arriving(name))
@@ -127,7 +130,7 @@ class Written:
                 self._arriving(name).rename(self.folder / name)
                 # If the job fails after all, Snakemake puts back the old file of a declared output.
                 old = earlier[name] if name.endswith("/manifest.json") else []
-                self._note(name, [digests[name], *old], files[name])
+                self._note(name, [digests[name], *old], origins[name])
         finally:
             for name in files:  # with any that a killed run left
                 self._arriving(name).unlink(missing_ok=True)

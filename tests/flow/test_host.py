@@ -124,4 +124,6 @@ def test_imports_point_down_and_only_flow_knows_snakemake():
         above = LAYERS[: LAYERS.index(layer)] if layer in LAYERS else LAYERS
         for top, *rest in imports(path):
             assert top != "routetune" or rest[0] not in above, path
-            assert not top.startswith("snakemake") or layer == "flow", path
+            # The command reads a config file as Snakemake does, but touches no workflow.
+            allowed = layer == "flow" or rest[-1:] in (["load_configfile"], ["WorkflowError"])
+            assert allowed or not top.startswith("snakemake"), path

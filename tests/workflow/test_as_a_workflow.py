@@ -90,8 +90,9 @@ def test_a_module_sits_between_an_export_and_a_shipment(project, prefix):
     assert project.new_builds() == ["", "-a=on"]
     assert shipped(project)["source"]["content"] != first["source"]["content"]
 
-    # Snakemake's own notes are not needed to see that the settings have changed.
+    # Snakemake's own notes are not needed to see that the settings have changed, nor a good clock.
     shutil.rmtree(project.folder / ".snakemake")
+    os.utime(project.folder / wanted, (4e9, 4e9))
     as_module(project, wanted, more, routes=BOTH)("--rerun-triggers", "mtime")
     engine = project.folder / prefix / "results/model/best/engine.plan"
     assert project.changes(json.loads(engine.read_text())["route"]) == "-b=on"
@@ -136,8 +137,8 @@ def test_forcing_a_rule_does_its_work_again(project):
     assert "Nothing to be done" in project.run()
 
 
-def test_a_new_method_of_timing_redoes_a_finished_run(project, monkeypatch):
-    copy = project.folder / "checkout"
+def test_a_new_method_of_timing_redoes_a_finished_run(project, tmp_path, monkeypatch):
+    copy = tmp_path / "checkout"
     for name in ("scripts", "workflow", "profiles"):
         shutil.copytree(ROOT / name, copy / name)
     shutil.copy(ROOT / "Snakefile", copy)

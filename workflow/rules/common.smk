@@ -16,8 +16,8 @@ flow = Wiring(workflow, rules, checkpoints, config)
 ENVIRONMENT = "../envs/jobs.yaml"
 RUN = "results/.runs/{study}"
 # The identity is a digest of the model, its inputs, the back end and the device.
-SEARCH = RUN + "/{identity}"
-LOGS = RUN + "/logs"
+SEARCH = f"{RUN}/{{identity}}"
+LOGS = f"{RUN}/logs"
 
 
 wildcard_constraints:

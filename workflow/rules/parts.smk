@@ -1,9 +1,9 @@
 rule write_parts:
     """Writes results/STUDY/parts/. Users edit it, so it is no output that Snakemake could delete."""
     output:
-        temp(touch(RUN + "/split.flag")),
+        temp(touch(f"{RUN}/split.flag")),
     log:
-        LOGS + "/split.log",
+        f"{LOGS}/split.log",
     localrule: True
     conda:
         ENVIRONMENT
@@ -16,9 +16,9 @@ rule join_parts:
     input:
         rules.write_parts.output,
     output:
-        temp(touch(RUN + "/merge.flag")),
+        temp(touch(f"{RUN}/merge.flag")),
     log:
-        LOGS + "/merge.log",
+        f"{LOGS}/merge.log",
     localrule: True
     conda:
         ENVIRONMENT

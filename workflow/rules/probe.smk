@@ -4,9 +4,9 @@ rule prepare:
         flow.settings,
         flow.made_by_rules,
     output:
-        RUN + "/workload.json",
+        f"{RUN}/workload.json",
     log:
-        LOGS + "/prepare.log",
+        f"{LOGS}/prepare.log",
     localrule: True
     conda:
         ENVIRONMENT
@@ -21,9 +21,9 @@ checkpoint probe:
     input:
         rules.prepare.output,
     output:
-        RUN + "/probe.json",
+        f"{RUN}/probe.json",
     log:
-        LOGS + "/probe.log",
+        f"{LOGS}/probe.log",
     conda:
         ENVIRONMENT
     threads: flow.threads

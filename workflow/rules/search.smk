@@ -1,3 +1,7 @@
+# ancient(rules.probe.output) would mark the file for every rule, and no plan would run again.
+PROBED = ancient(f"{RUN}/probe.json")
+
+
 checkpoint plan:
     """Aggregates the timings so far, and expands the search's next routes into indexed targets.
 
@@ -7,9 +11,9 @@ checkpoint plan:
         rules.probe.output,
         flow.wave_before,
     output:
-        SEARCH + "/plan-{wave}.json",
+        f"{SEARCH}/plan-{{wave}}.json",
     log:
-        LOGS + "/{identity}/plan-{wave}.log",
+        f"{LOGS}/{{identity}}/plan-{{wave}}.log",
     localrule: True
     conda:
         ENVIRONMENT
@@ -20,11 +24,11 @@ checkpoint plan:
 rule trial:
     """Builds a route, checks its outputs and times it; then any others that share the job."""
     input:
-        ancient(rules.probe.output),
+        PROBED,
     output:
-        SEARCH + "/timings/{route}.json",
+        f"{SEARCH}/timings/{{route}}.json",
     log:
-        LOGS + "/{identity}/trial-{route}.log",
+        f"{LOGS}/{{identity}}/trial-{{route}}.log",
     priority: flow.earlier_first
     conda:
         ENVIRONMENT
@@ -39,11 +43,11 @@ rule confirm:
     """A route's second job. It checks a leader on the held-out samples, and builds it again if its
     engine is gone. Or it times an engine that was ready before the default route's."""
     input:
-        ancient(rules.probe.output),
+        PROBED,
     output:
-        SEARCH + "/confirmed-{wave}/{route}.json",
+        f"{SEARCH}/confirmed-{{wave}}/{{route}}.json",
     log:
-        LOGS + "/{identity}/confirm-{wave}-{route}.log",
+        f"{LOGS}/{{identity}}/confirm-{{wave}}-{{route}}.log",
     priority: flow.earlier_first
     conda:
         ENVIRONMENT
@@ -61,7 +65,7 @@ rule route:
     output:
         update("results/{study}/routes/{index}.json"),
     log:
-        LOGS + "/route-{index}.log",
+        f"{LOGS}/route-{{index}}.log",
     localrule: True
     conda:
         ENVIRONMENT

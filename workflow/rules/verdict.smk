@@ -3,10 +3,10 @@ rule verdict:
     input:
         flow.last_plan,
     output:
-        SEARCH + "/verdict.json",
-        directory(SEARCH + "/engine"),
+        f"{SEARCH}/verdict.json",
+        directory(f"{SEARCH}/engine"),
     log:
-        LOGS + "/{identity}/verdict.log",
+        f"{LOGS}/{{identity}}/verdict.log",
     conda:
         ENVIRONMENT
     threads: flow.threads
@@ -26,9 +26,9 @@ rule publish:
         flow.whole_search,
     output:
         update("results/{study}/best/manifest.json"),
-        RUN + "/published.json",
+        f"{RUN}/published.json",
     log:
-        LOGS + "/publish.log",
+        f"{LOGS}/publish.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -1,11 +1,13 @@
 """Starts a run of the workflow, and ends it with its results or its errors."""
 
 import atexit
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from routetune.backends.base import MANIFEST
 from routetune.errors import ConfigError, RoutetuneError
 from routetune.execution.locks import first_free
 from routetune.files import Json, is_token, read_record, remove_folder, write_json, write_record
@@ -120,6 +122,7 @@ class Launch:
             for path in (run.error, run.stopped, *run.path.glob("*.flag"), *gone):
                 path.unlink(missing_ok=True)
             if name in self.outdated:
+                _not_in_the_future(results.path / name / "best" / MANIFEST, request.started)
                 write_json(run.settings, {"config": request.config, "made": request.started})
         write_json(results.studies, {"studies": list(requests), "started": request.started})
         self.host.forget_files()
@@ -156,3 +159,9 @@ class Launch:
         if self._lock is not None:
             self._lock.close()
         self._lock = None
+
+
+def _not_in_the_future(output: Path, now: float) -> None:
+    """Snakemake would never make it again. A copy from a machine with another clock may be."""
+    if output.exists() and output.stat().st_mtime > now:
+        os.utime(output, (now - 2, now - 2))

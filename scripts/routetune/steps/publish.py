@@ -23,7 +23,7 @@ def main(study: Study) -> None:
     trials = standing.trials
     winner = next(trial for route, trial in trials.items() if route.id == verdict["winner"])
     timed = verdict["files"][winner.route.id]
-    hand_over(study, study.outputs.engine, timed, winner.record["accuracy"])
+    hand_over(study, study.outputs.engine, timed, winner)
     if study.settings.mode == "tuning":
         _write_policy(study, winner, verdict)
     out_of_builds = "budget.builds ran out" if standing.state.cut_short else None

@@ -4,21 +4,23 @@ from pathlib import Path
 
 from routetune.backends.base import MANIFEST
 from routetune.files import token, write_json
-from routetune.measure.records import AccuracyRecord
 from routetune.study.documents import EngineFiles, Manifest
 from routetune.study.room import files_of
 from routetune.study.source import note_source, succession
 from routetune.study.store import FORMAT
 from routetune.study.study import Study
+from routetune.study.trials import Trial
 
 
-def hand_over(study: Study, engine: Path, timed: EngineFiles, accuracy: AccuracyRecord) -> None:
+def hand_over(study: Study, engine: Path, timed: EngineFiles, winner: Trial) -> None:
     """A copy, not a link, so that nothing done to it can reach the store.
 
     Other samples or settings may give the same engine, so its manifest is always made anew.
     """
     source, _ = succession(study)
-    manifest = Manifest(format=FORMAT, files=timed, accuracy=accuracy, source=source)
+    manifest = Manifest(
+        format=FORMAT, files=timed, accuracy=winner.record["accuracy"], source=source
+    )
     write_json(draft := study.folder.scratch / token(), manifest)
     # What is loaded first comes last, so that half an engine fails to load.
     names = sorted(timed, key=lambda name: name == study.prepared.engine_file)
@@ -27,6 +29,7 @@ def hand_over(study: Study, engine: Path, timed: EngineFiles, accuracy: Accuracy
         {f"best/{name}": engine / name for name in names} | {f"best/{MANIFEST}": draft},
         stale=files.names("best"),
         known={f"best/{name}": file["sha256"] for name, file in timed.items()},
+        kept={f"best/{name}": study.store.engine(winner.route.id) / name for name in names},
     )
     note_source(study.home, source)
     draft.unlink()

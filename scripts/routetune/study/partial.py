@@ -21,7 +21,7 @@ def publish_partial(study: Study) -> None:
     won = eligible.get(verdict["winner"]) if verdict else None
     if verdict and won and holds(best, files := verdict["files"][won.route.id]):
         # It is there already, but its manifest must have this run's losses.
-        hand_over(study, study.store.engine(won.route.id), files, won.record["accuracy"])
+        hand_over(study, study.store.engine(won.route.id), files, won)
         winner, engine = won.route, best
     else:
         verdict = None
