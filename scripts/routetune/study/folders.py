@@ -72,7 +72,7 @@ class RunFolder:
 
     def failure(self) -> str | None:
         """A cluster may have tried a failed job again, and got to the end."""
-        recovered = self.published.exists() and not self.stopped.exists()
+        recovered = any(self.path.glob("*/verdict.json")) and not self.stopped.exists()
         return self.error.read_text("utf-8") if self.error.exists() and not recovered else None
 
 
