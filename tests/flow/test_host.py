@@ -127,3 +127,10 @@ def test_imports_point_down_and_only_flow_knows_snakemake():
             # The command reads a config file as Snakemake does, but touches no workflow.
             allowed = layer == "flow" or rest[-1:] in (["load_configfile"], ["WorkflowError"])
             assert allowed or not top.startswith("snakemake"), path
+
+
+@pytest.mark.parametrize("module", ["flow.wiring", "steps.trial", "steps.plan"])
+def test_parsing_the_snakefile_or_starting_a_job_imports_nothing_heavy(module):
+    code = f"import sys, routetune.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"numpy", "scipy", "pandas", "onnx", "onnxruntime"}.isdisjoint(loaded)

@@ -4,6 +4,7 @@ The log is in the study's run folder, and so says which study it is.
 """
 
 import fcntl
+import gc
 import sys
 import traceback
 from contextlib import suppress
@@ -64,4 +65,8 @@ def _note(folder: RunFolder, log: Path, message: str, stop: bool) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:]))
+    # A step is short, and would spend a fifth of its time collecting garbage among its imports.
+    gc.set_threshold(100_000)
+    status = main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])
+    gc.freeze()
+    sys.exit(status)

@@ -9,7 +9,6 @@ from routetune.errors import MachineError, RouteError
 from routetune.execution.remote import RemoteBackend
 from routetune.measure.mix import by_shape
 from routetune.measure.records import TimingRecord
-from routetune.measure.verdict import Finalist, decide
 from routetune.study.documents import Manifest, VerdictRecord
 from routetune.study.store import holds
 from routetune.study.study import Study
@@ -47,6 +46,8 @@ def _usable(study: Study, route_id: str) -> Manifest | None:
 def reach_verdict(
     study: Study, backend: RemoteBackend, default: Trial, ranked: Sequence[Trial]
 ) -> VerdictRecord:
+    from routetune.measure.verdict import Finalist, decide  # scipy is slow to import
+
     manifests = {t.route.id: m for t in (default, *ranked) if (m := _usable(study, t.route.id))}
     if default.route.id not in manifests:
         raise MachineError("The default route's engine is damaged. Run again to build it anew.")
