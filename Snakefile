@@ -4,14 +4,17 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
+
+include: "workflow/rules/common.smk"
+
+
 # Snakemake merges config files, so the example is read only when the user has given none.
-if not (workflow.overwrite_configfiles or {"model", "trtexec", "kernel"} & set(config)):
+if not (workflow.overwrite_configfiles or names_a_model(config)):
     if Path("config/config.yaml").exists():
 
         configfile: "config/config.yaml"
 
 
-include: "workflow/rules/common.smk"
 include: "workflow/rules/parts.smk"
 include: "workflow/rules/probe.smk"
 include: "workflow/rules/search.smk"

@@ -5,8 +5,9 @@ from tempfile import mkdtemp
 
 from routetune.backends.base import TrialSpec
 from routetune.backends.onnxruntime.backend import OnnxRuntime
-from routetune.config import Settings, checked
+from routetune.config import Settings
 from routetune.measure.tolerance import Tolerance
+from routetune.validation import checked
 from tests import models
 
 _NO_TIMING = {"median_ms": 1.0}

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from routetune.backends import backend_class
+from routetune.backends import BACKENDS, backend_class
 from routetune.backends.base import TrialSpec
 from routetune.config import Settings
+from routetune.validation import checked
 from tests.project import ROOT
 
 QUICK = {"warmup_seconds": 0.001, "min_samples": 2, "max_seconds": 0.002}
@@ -45,7 +46,8 @@ class Study:
     """A back end in this process."""
 
     def __init__(self, folder, kernel, backend="opencl", **config):
-        settings = Settings.of({"backend": backend, "kernel": kernel, "timing": QUICK} | config)
+        config = checked({"backend": backend, "kernel": kernel, "timing": QUICK} | config)
+        settings = Settings.of(BACKENDS[backend].with_defaults(config))
         kind = backend_class(backend)
         self.folder, self.default = folder, None
         self.workload = kind(settings, folder).prepare()

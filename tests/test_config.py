@@ -7,9 +7,10 @@ from snakemake.common.configfile import load_configfile
 from snakemake.exceptions import WorkflowError
 
 from routetune.backends import choose
-from routetune.config import Settings, checked
+from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.gpus import Gpu, visible_gpus
+from routetune.validation import checked
 
 
 def test_values_arrive_as_yaml_and_the_command_line_give_them():
@@ -69,7 +70,7 @@ def test_timing_defaults_make_room_for_what_is_asked():
 
 def test_auto_does_not_guess_what_a_cluster_has():
     with pytest.raises(ConfigError, match="Set backend"):
-        choose(Settings(model="m.onnx"), gpus=0, cluster=True)
+        choose({"model": "m.onnx"}, gpus=0, cluster=True)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_visible_gpus_follow_cudas_rules(monkeypatch, listed, ids):
     assert all(gpu.name for gpu in visible)
 
 
-@pytest.mark.parametrize("module", ["jobs.launch", "steps.trial", "backends.trtexec.backend"])
+@pytest.mark.parametrize("module", ["flow.launch", "steps.trial", "backends.trtexec.backend"])
 def test_the_snakefile_and_a_trials_job_import_nothing_heavy(module):
     code = f"import sys, routetune.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

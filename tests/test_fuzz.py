@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from routetune import ExpressionError, Space
 from routetune.axes import studies
+from routetune.backends import BACKENDS
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.model.graph import Port
@@ -82,7 +83,8 @@ def test_shapes(given):
             assert parse_shape("x", written(profile["opt"])) == profile["opt"]
 
 
-KEYS = schema("config")["properties"]
+KEYS = {key: rules for name in BACKENDS for key, rules in BACKENDS[name].keys.items()}
+KEYS |= schema("config")["properties"]
 INNER = sorted({"entry", *(key for rules in KEYS.values() for key in rules.get("properties", {}))})
 
 

@@ -8,9 +8,10 @@ from itertools import product
 from pathlib import PurePosixPath
 from typing import Any
 
-from routetune.config import checked
+from routetune.backends import model_of
 from routetune.errors import ConfigError
 from routetune.files import Json
+from routetune.validation import checked
 
 MOST_STUDIES = 500
 _AXIS = re.compile(r"(pow2)?\s*\[([^\[\]]*)\]")
@@ -134,10 +135,9 @@ def _names(configs: Sequence[Json], prefix: str | None) -> list[str]:
 
 
 def _path(config: Json) -> PurePosixPath:
-    """The kernel's name, the Hub repository's, or the model's path without its suffix."""
-    flags = (word for word in config.get("trtexec", []) if word.startswith("--onnx="))
-    model = config.get("model") or next(flags, "=model").partition("=")[2]
-    if entry := config.get("kernel", {}).get("entry"):
-        return PurePosixPath(safe_name(str(entry)))
+    """The back end's name for the model, the Hub repository's, or its path without the suffix."""
+    model, name, _ = model_of(config)
+    if name or not model:
+        return PurePosixPath(safe_name(name or "model"))
     hub = re.match(r"hf://([^/]+/[^/@]+)", model)
     return PurePosixPath(hub[1]) if hub else PurePosixPath(model).parent / PurePosixPath(model).stem

@@ -17,20 +17,21 @@ def schema(name: str) -> Json:
     return read_json(FLOW / "workflow" / "schemas" / f"{name}.schema.json")
 
 
-def problem(name: str, document: object) -> str | None:
-    """What is wrong with a document, in a sentence, or None where it fits the schema."""
+def problem(rules: str | Json, document: object) -> str | None:
+    """What is wrong with a document, or None where it fits. `rules` is a schema or its name."""
     # Imported here because most jobs validate nothing, and it would double their start-up time.
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    error = best_match(Draft202012Validator(schema(name)).iter_errors(document))
+    validator = Draft202012Validator(schema(rules) if isinstance(rules, str) else rules)
+    error = best_match(validator.iter_errors(document))
     return None if error is None else _describe(error)
 
 
 def _describe(error: Any) -> str:
     place = ".".join(str(part) for part in error.absolute_path)
     if error.validator == "additionalProperties":
-        known = error.schema["properties"]
+        known = error.schema.get("properties", {})
         key = next(str(key) for key in error.instance if key not in known)
         return f"Unknown key '{place}{'.' if place else ''}{key}'. {nearest(key, known)}"
     if error.validator == "enum":

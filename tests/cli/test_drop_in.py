@@ -10,8 +10,8 @@ from routetune.backends.trtexec.cache import Cache
 from routetune.backends.trtexec.tuner import Tuner
 from routetune.cli.preview import probed
 from routetune.cli.sweep import Sweep
-from routetune.config import checked
 from routetune.errors import ConfigError
+from routetune.validation import checked
 from tests.project import REFERENCES
 
 ROUTES = "'--tuneBuildRoutes=-a=[off|on] -b=[off|on] -c=[off|on] -d=[off|on]'"

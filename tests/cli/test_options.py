@@ -8,12 +8,12 @@ import yaml
 from routetune.cli.init import write_config
 from routetune.cli.options import config_of
 from routetune.cli.shapes import as_option, shapes_of
-from routetune.config import checked
 from routetune.errors import ConfigError
 from routetune.model.graph import inputs_of
 from routetune.model.shapes import resolve
 from routetune.study.folders import Results
 from routetune.study.results import publish_all
+from routetune.validation import checked
 from tests import models
 from tests.report.studies import sweep
 

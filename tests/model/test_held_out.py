@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from routetune.config import Settings, checked
+from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.model import tensors
 from routetune.model.graph import Port
@@ -13,6 +13,7 @@ from routetune.model.listing import listed
 from routetune.model.padding import padded_outputs, visible
 from routetune.model.prepare import prepare_case
 from routetune.model.resizing import resized
+from routetune.validation import checked
 from tests import models
 
 

@@ -9,10 +9,11 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from routetune.config import Settings, checked
+from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.model import tensors
 from routetune.model.prepare import prepare_case
+from routetune.validation import checked
 from tests import models
 
 IDS, MASK = np.array([[3, 1, 6]]), np.array([[1, 1, 0]])

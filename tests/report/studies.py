@@ -5,6 +5,7 @@ from itertools import islice, product
 from pathlib import Path
 from random import Random
 
+from routetune.backends import BACKENDS
 from routetune.report.table import COLUMNS
 from routetune.space.route import Route, spell
 
@@ -56,7 +57,9 @@ def study(trials, name="model", **fields):
         "effects": [],
         "environment": {"device": "An imaginary device"},
     }
-    return {"study": summary | fields, "trials": trials}
+    summary |= fields
+    loading = BACKENDS[summary["backend"]].loading(Path(summary["engine"]))
+    return {"study": summary, "trials": trials, "loading": loading}
 
 
 def sweep(count, name="model"):

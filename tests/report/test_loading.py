@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from routetune.backends import BACKENDS
 from routetune.backends.kernel.table import JSON_FILE
 from routetune.files import write_json
-from routetune.report.page.loading import snippet
 from tests import models
 from tests.backends.tensorrt.studies import Study
 from tests.doubles.swap import doubles
 
 AWKWARD = Path("""it's a "$(folder)" \\n {é}""")
+
+
+def snippet(backend, file):
+    return BACKENDS[backend].loading(AWKWARD / file)["code"]
 
 
 def test_a_real_runs_page_loads_its_engine(project, tab, monkeypatch):
@@ -36,7 +40,7 @@ def test_a_tensorrt_engine_loads(here):
     with doubles():
         study = Study(here, models.mlp(), shapes={"x": "2x32"})
         shutil.move(study.build(), AWKWARD)
-        exec(snippet(AWKWARD / study.backend.engine_file).code, names := {})
+        exec(snippet("tensorrt", study.backend.engine_file), names := {})
         assert names["engine"].num_io_tensors == 2
         assert names["context"].nvtx_verbosity == names["trt"].ProfilingVerbosity.LAYER_NAMES_ONLY
 
@@ -44,11 +48,11 @@ def test_a_tensorrt_engine_loads(here):
 def test_a_kernels_launch_is_read(here, capsys):
     launch = {"global_size": [64, 64], "local_size": [4, 8], "defines": {"N": "2"}}
     write_json(AWKWARD / JSON_FILE, {"launches": [launch]})
-    exec(snippet(AWKWARD / JSON_FILE).code, {})
+    exec(snippet("opencl", JSON_FILE), {})
     assert capsys.readouterr().out == "[64, 64] [4, 8] {'N': '2'}\n"
 
 
 def test_trtexec_gets_the_path_as_one_word(here):
-    script = 'trtexec() { printf "%s|" "$@"; }\n' + snippet(AWKWARD / "engine.plan").code
+    script = 'trtexec() { printf "%s|" "$@"; }\n' + snippet("trtexec", "engine.plan")
     words = subprocess.check_output(["sh", "-c", script], text=True)
     assert words == f"--loadEngine={AWKWARD}/engine.plan|"

@@ -9,6 +9,7 @@ if SCRIPTS.is_dir():
     paths = filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")])
     os.environ.update(PYTHONPATH=os.pathsep.join(paths))
 
+from routetune.backends import names_a_model
 from routetune.flow.wiring import Wiring
 
 flow = Wiring(workflow, rules, checkpoints, config)

@@ -53,8 +53,8 @@ class InProcess(LoadingBackend):
         from routetune.model.prepare import prepare_case
 
         settings, accuracy = self.settings, self.settings.accuracy
-        if settings.model is None or settings.trtexec:
-            raise ConfigError(f"backend: {settings.backend} takes a model, and no trtexec key.")
+        if settings.model is None:
+            raise ConfigError(f"backend: {settings.backend} needs the model key.")
         case, model = prepare_case(settings, self.scratch, self.target.runtime_plugins)
         if self._is_seeded(case) and not self.takes_seeds:
             raise ConfigError(

@@ -10,7 +10,6 @@ from routetune import axes
 from routetune.cli.preview import knob_database, probed
 from routetune.errors import ConfigError, nearest
 from routetune.files import Json, read_user_text
-from routetune.schemas import problem
 from routetune.space.knobs import Knob, Knobs, every_value, knobs_of, read_database
 
 _WHEN = {
@@ -26,10 +25,7 @@ def database_of(config: Json, with_workload: bool) -> Json:
             return study.probed.knobs
     if config["knob_file"]:
         return read_database(read_user_text(Path(config["knob_file"])))
-    backend = {"backend": config["backend"]}
-    if fault := problem("config", backend):
-        raise ConfigError(fault)
-    return knob_database(backend | {"trtexec": ["trtexec"] * (config["backend"] == "trtexec")})
+    return knob_database({"backend": config["backend"]})
 
 
 def show_knobs(database: Json, name: str | None, as_json: bool) -> None:

@@ -2,27 +2,27 @@
 
 import inspect
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from routetune.backends import AUTO, BACKENDS
 from routetune.cli.samples import CONFIG_SUFFIXES, check_places
 from routetune.cli.shapes import shapes_of
 from routetune.errors import ConfigError
 from routetune.files import Json, read_user_text
 from routetune.schemas import schema
+from routetune.search import SEARCHES
 
 CONFIG_FILE = Path("routetune.yaml")
+_METRICS = schema("config")["properties"]["accuracy"]["properties"]["algorithm"]["enum"]
 
 
-def _one_of(*place: str) -> str:
-    rules = schema("config")
-    for key in place:
-        rules = rules["properties"][key]
-    return f"One of {', '.join(rules['enum'])}."
+def _one_of(names: Iterable[str]) -> str:
+    return f"One of {', '.join(names)}."
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -37,7 +37,7 @@ Shapes = Annotated[
         *("--shapes", "--optShapes"),
     ),
 ]
-Backend = Annotated[str | None, _option("NAME", _one_of("backend"))]
+Backend = Annotated[str | None, _option("NAME", _one_of([AUTO, *BACKENDS]))]
 KnobFile = Annotated[str | None, _option("FILE", "Saved output of trtexec --helpBuildRoute.")]
 
 
@@ -77,15 +77,13 @@ def config_of(
     ] = None,
     route_file: Annotated[str | None, _option("FILE", "A file that holds the routes.")] = None,
     knob_file: KnobFile = None,
-    search: Annotated[str | None, _option("NAME", _one_of("search"))] = None,
+    search: Annotated[str | None, _option("NAME", _one_of(SEARCHES))] = None,
     builds: Annotated[int | None, _option("N", "The most routes to build.")] = None,
     seconds: Annotated[float | None, _option("S", "How long to go on starting builds.")] = None,
     threshold: Annotated[
         float | None, _option("LOSS", "The largest loss. With --inputs, it lets precision drop.")
     ] = None,
-    metric: Annotated[
-        str | None, _option("NAME", f"Of --threshold. {_one_of('accuracy', 'algorithm')}")
-    ] = None,
+    metric: Annotated[str | None, _option("NAME", f"Of --threshold. {_one_of(_METRICS)}")] = None,
     evaluate: Annotated[
         str | None,
         _option(

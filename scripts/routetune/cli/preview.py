@@ -3,7 +3,6 @@
 They leave results/ alone, so they are safe beside a run.
 """
 
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,13 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from routetune.backends import KINDS, choose, with_defaults
-from routetune.config import Settings
+from routetune.backends import BACKENDS
 from routetune.errors import RoutetuneError
-from routetune.execution.pools import local_cpu, local_gpus
+from routetune.execution.placement import Placement
 from routetune.execution.remote import identify
 from routetune.files import Json, write_record
-from routetune.gpus import installed_gpus, visible_gpus
 from routetune.study.folders import Results
 from routetune.study.records import Request
 from routetune.study.study import Study
@@ -47,15 +44,7 @@ def knob_database(config: Json) -> Json:
 
 
 def _request(config: Json) -> Request:
-    settings, installed = Settings.of(config), installed_gpus()
-    visible = visible_gpus(installed)
-    backend, _ = choose(settings, len(visible) if installed else 0, cluster=False)
-    on_gpu = KINDS[backend].needs_gpu
-    pool = (local_gpus(visible, None, settings.devices) if on_gpu else local_cpu())[0]
-    cores = len(os.sched_getaffinity(0))
-    threads = 1 if on_gpu else min(config.get("threads", cores), cores)
-    config = {"name": backend} | with_defaults(backend, config)
-    config |= {"backend": backend, "threads": threads}
-    return Request(
-        config, pool, needs_gpu=on_gpu, slots=pool.size, home=f"results/{config['name']}"
-    )
+    config, (pool, *_) = Placement().of(config)
+    name = config.setdefault("name", config["backend"])
+    needs_gpu = BACKENDS[config["backend"]].needs_gpu
+    return Request(config, pool, f"results/{name}", needs_gpu=needs_gpu, slots=pool.size)

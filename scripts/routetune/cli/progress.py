@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from routetune.files import file_stamp, read_json_if_whole
+from routetune.search import SEARCHES
 from routetune.space.route import Route
 from routetune.study.folders import Results
 from routetune.study.records import SearchState
@@ -87,7 +88,7 @@ class Progress:
         seconds = self.left * max(0, self._latest - self._began) / self._built
         deadline = self.study.request.started + (settings.budget.seconds or math.inf)
         allowed = max(0, deadline - time.time())
-        last = settings.search in ("fast", "full") or self.state.spent == settings.budget.builds
+        last = SEARCHES[settings.search].one_round or self.state.spent == settings.budget.builds
         scope = "" if last or allowed < seconds else " in this round"
         return [f"about {duration(min(seconds, allowed))} to go{scope}"]
 

@@ -4,8 +4,10 @@ import math
 
 from routetune import axes
 from routetune.cli.preview import probed
+from routetune.config import Settings
 from routetune.files import Json
 from routetune.report.console import say
+from routetune.search import SEARCHES
 from routetune.space.route import spell
 from routetune.study.history import Planner
 from routetune.study.study import Study
@@ -15,8 +17,8 @@ def list_routes(config: Json, limit: int | None) -> None:
     studies = axes.studies(config)
     for one in studies:
         # As a budget, the limit keeps a vast sweep from being enumerated. One more shows a cut.
-        budget = one.get("budget", {})
-        if limit and one.get("search", "auto") != "auto" and budget.get("builds", math.inf) > limit:
+        budget, search = one.get("budget", {}), SEARCHES[one.get("search", Settings.search)]
+        if limit and not search.learns and budget.get("builds", math.inf) > limit:
             one = one | {"budget": budget | {"builds": limit + 1}}
         with probed(one) as study:
             _list(study, limit, f"{study.name}: " if len(studies) > 1 else "")
@@ -38,7 +40,7 @@ def _list(study: Study, limit: int | None, label: str) -> None:
         print(f"{label}[{entry.index}] {changes}", flush=True)
     if limit and len(entries) > limit:
         say(f"The {search} search has more than these {limit:,}. Raise --limit to see them.")
-    elif search in ("fast", "full") or study.settings.mode != "tuning":
+    elif SEARCHES[search].one_round or study.settings.mode != "tuning":
         say(f"These {len(entries):,} would be tried.")
     else:
         say(f"These {len(entries):,} come first. {search} picks any others from their timings.")

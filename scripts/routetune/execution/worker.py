@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from routetune.backends import KINDS, backend_class
+from routetune.backends import BACKENDS, backend_class
 from routetune.backends.base import Backend, Workload
 from routetune.config import Settings
 from routetune.errors import ConfigError, InternalError, KilledError, MachineError, RouteError
@@ -71,7 +71,7 @@ def answer(task: Task) -> Reply:
             if isinstance(error, kind):
                 return Reply(fault=name, message=str(error))
         traceback.print_exc()
-        blamed = _blame(error, KINDS[task.spec.settings.backend].packages)
+        blamed = _blame(error, BACKENDS[task.spec.settings.backend].libraries)
         return Reply(fault=type(blamed).__name__, message=str(blamed))
 
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from routetune.backends import BACKENDS
 from routetune.files import Json, read_json_if_whole, read_user_text
 from routetune.flow.freshness import device_of, unchanged_probe
 from routetune.space.expression import parse_terms
@@ -30,8 +31,9 @@ def check_expression(request: Request, folder: RunFolder) -> None:
         knobs = dict(knobs_of(read_database(saved)))
     else:
         knobs = dict(knobs_of(device.knobs)) if (device := device_of(request)) else {}
-    # Only the probe knows a model's parts, or a kernel's knobs. With none, the syntax is checked.
-    unknown = {name: Knob(name, "", None, integer=False) for name in named if not knobs}
+    # Only the probe knows a model's parts, or a workload's knobs. Of those, the syntax is checked.
+    complete = probed or (knobs and BACKENDS[settings.backend].lists_all_knobs)
+    unknown = {name: Knob(name, "", None, integer=False) for name in named if not complete}
     precisions = {name: Knob(name, INHERIT, lowerable) for name in named if is_precision(name)}
     parse_terms(text, unknown | knobs | precisions)
 

@@ -23,7 +23,7 @@ def device_of(request: Request) -> Identity | None:
     if not request.pool.slots:
         return None
     settings, slot = request.settings, request.pool.slots[0]
-    key = digest([settings.backend, settings.trtexec, settings.plugins, settings.threads, slot.key])
+    key = digest([settings.backend, settings.options, settings.plugins, settings.threads, slot.key])
     if key not in _devices:
         _devices[key] = None
         with suppress(RoutetuneError, OSError):

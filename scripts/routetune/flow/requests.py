@@ -10,20 +10,18 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from routetune import axes
-from routetune.backends import KINDS, choose, with_defaults
-from routetune.config import Settings
+from routetune.backends import BACKENDS
 from routetune.duplicates import check_keys
 from routetune.errors import ConfigError, nearest
-from routetune.execution.pools import Pool, local_cpu, local_gpus
+from routetune.execution.placement import CLUSTER_THREADS, Placement
+from routetune.execution.pools import Pool
 from routetune.files import Json, digest, read_user_text, token
 from routetune.flow.host import Host
 from routetune.flow.resources import MOST_POOLS
-from routetune.gpus import installed_gpus, visible_gpus
 from routetune.report.console import say
 from routetune.steps.probe import REVISIONS
 from routetune.study.records import Request
 
-_CLUSTER_THREADS = 4
 _LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 _say_once = cache(say)  # however many studies it holds for
 
@@ -33,9 +31,10 @@ class Requests:
 
     def __init__(self, host: Host) -> None:
         self._host, self._cluster = host, host.on_cluster
-        installed = installed_gpus()
-        self._visible = visible_gpus(installed)
-        self._gpus = len(self._visible) if installed else 0
+        if self._cluster:
+            self._placement = Placement(host.most_jobs, host.most_gpus, say=_say_once)
+        else:
+            self._placement = Placement(None, host.most_gpus, host.most_threads, _say_once)
 
     def of(self, config: Json) -> list[Request]:
         host = self._host
@@ -46,22 +45,22 @@ class Requests:
         twice, times = Counter(map(str.casefold, names)).most_common(1)[0]
         if times > 1:
             raise ConfigError(f"Two studies are named {twice}. Give each model a name of its own.")
-        sharing = Counter((KINDS[study["backend"]].needs_gpu, pool.model) for study, pool in placed)
+        sharing = Counter((BACKENDS[one["backend"]].needs_gpu, pool.model) for one, pool in placed)
         if len(sharing) > MOST_POOLS:
             raise ConfigError(f"One run takes at most {MOST_POOLS} models of device.")
-        indices, versions, run = _indices(host), _versions(), token()
-        if self._cluster:  # where no device is asked whether it still finds the same libraries
-            versions |= {name: os.environ.get(name, "") for name in _LOADER}
+        indices, run = _indices(host), token()
+        # On a cluster, no device is asked whether it still finds the same libraries.
+        loader = {name: os.environ.get(name, "") for name in _LOADER if self._cluster}
         requests = []
         for study, pool in placed:
-            needs_gpu = KINDS[study["backend"]].needs_gpu
+            needs_gpu = BACKENDS[study["backend"]].needs_gpu
             number = list(sharing).index((needs_gpu, pool.model))
             host.set_resource(f"pool_{number}", pool.size)
             request = Request(
                 config=study,
                 pool=pool,
                 home=str(host.results / study["name"]),
-                digest=digest([REVISIONS, study, pool.model, versions]),
+                digest=digest([REVISIONS, study, pool.model, _versions(study["backend"]), loader]),
                 token=run,
                 studies=len(placed),
                 cluster=self._cluster,
@@ -79,42 +78,16 @@ class Requests:
         return requests
 
     def _placed(self, study: Json) -> list[tuple[Json, Pool]]:
-        settings = Settings.of(study)
-        backend, why = choose(settings, self._gpus, self._cluster)
-        _say_once(f"routetune: the back end is {backend}, {why}.")
-        study = with_defaults(backend, study) | {"backend": backend}
-        study["threads"] = self._threads(study)
-        pools = self._pools(backend, settings.devices)
+        study, pools = self._placement.of(study)
         if len(pools) == 1:
             return [(study, pools[0])]
         labels = (axes.safe_name(pool.model.removeprefix("NVIDIA ")) for pool in pools)
         named = (study | {"name": f"{study['name']}-{label}"} for label in labels)
         return list(zip(named, pools, strict=True))
 
-    def _pools(self, backend: str, wanted: list[str]) -> list[Pool]:
-        needs_gpu, cap = KINDS[backend].needs_gpu, self._host.most_gpus
-        if needs_gpu and cap is not None and cap < 1:
-            raise ConfigError(f"The {backend} back end needs a GPU, but --resources has gpu={cap}.")
-        if wanted and not needs_gpu:
-            raise ConfigError(f"devices lists models of NVIDIA GPU, which {backend} does not use.")
-        if not self._cluster:
-            return local_gpus(self._visible, cap, wanted) if needs_gpu else local_cpu()
-        most = self._host.most_jobs
-        return [Pool(model, min(cap or most, most)) for model in wanted or [""]]
-
-    def _threads(self, study: Json) -> int:
-        if KINDS[study["backend"]].needs_gpu:
-            return 1
-        if self._cluster:
-            return int(study.get("threads", _CLUSTER_THREADS))
-        given = min(self._host.most_threads, len(os.sched_getaffinity(0)))
-        if study.get("threads", given) > given:
-            _say_once(f"routetune: threads is lowered to {given}, the cores that a trial has.")
-        return int(min(study.get("threads", given), given))
-
     def _job_threads(self, study: Json, needs_gpu: bool) -> int:
         if self._cluster:
-            return _CLUSTER_THREADS if needs_gpu else int(study["threads"])
+            return CLUSTER_THREADS if needs_gpu else int(study["threads"])
         # A trial on the CPU takes every core of the run, so that no other job disturbs its timing.
         return 1 if needs_gpu else self._host.cores
 
@@ -143,9 +116,11 @@ def _indices(host: Host) -> dict[str, list[int]]:
     return found if all(matches) else {}
 
 
-def _versions() -> dict[str, str]:
-    versions = {}
-    for package in ("routetune", *(name for kind in KINDS.values() for name in kind.packages)):
+@cache
+def _versions(backend: str) -> dict[str, str]:
+    """ONNX Runtime computes the references, whatever the back end."""
+    own, versions = (BACKENDS.package(backend), *BACKENDS[backend].libraries), {}
+    for package in ("routetune", "onnxruntime", *own):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return versions

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from snakemake.io import local
 
+from routetune.backends import BACKENDS
 from routetune.config import texts_in
 from routetune.files import Json, Record, file_stamp
 from routetune.flow.host import Host
@@ -22,7 +23,6 @@ from routetune.study.study import required
 
 Wildcards = Any
 _NAME_FILES = ("model", "inputs", "references", "plugins", "route_file", "knob_file", "policy")
-_NAME_FILES_TOO = ("accuracy", "trtexec", "kernel")
 
 
 class Wiring:
@@ -55,7 +55,8 @@ class Wiring:
     def made_by_rules(self, wildcards: Wildcards) -> list[str]:
         """The files that the config names and that a rule of the user's makes, or their folders."""
         config = self.launch.request(wildcards.study).config
-        texts = texts_in([config.get(key) for key in (*_NAME_FILES, *_NAME_FILES_TOO)])
+        keys = (*_NAME_FILES, "accuracy", *BACKENDS[config["backend"]].file_keys)
+        texts = texts_in([config.get(key) for key in keys])
         paths = (Path(os.path.relpath(os.path.expanduser(text))) for text in texts if text)  # noqa: PTH111
         near = dict.fromkeys(one for path in paths for one in (path, *path.parents[:-1]))
         spelt = (one for path in near for one in (path, path.absolute()))

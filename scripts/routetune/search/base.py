@@ -63,10 +63,24 @@ class Problem:
 class Search(ABC):
     # A search that learns can use any trial of its space, whichever search made it.
     learns: ClassVar[bool] = False
+    # Whether it follows `Problem.guide`. Only then is precision tried unasked, and a sensitivity
+    # analysis run for it.
+    uses_guide: ClassVar[bool] = False
+    one_round: ClassVar[bool] = False  # whether its first round lists every route that it will try
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.space = problem.space
+
+    @classmethod
+    def create(cls, problem: Problem) -> "Search":
+        """The search for a problem, which may be of another class."""
+        return cls(problem)
+
+    @classmethod
+    def index_limit(cls, space: Space) -> int | None:
+        """A number above each index that it gives, where it stops far short of the whole space."""
+        return None
 
     @abstractmethod
     def propose(self, history: History, remaining: int | None) -> list[Route]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from statistics import median
 
 from routetune.errors import ConfigError
 from routetune.search import create_search
-from routetune.search.base import Effect, Observation, Problem
+from routetune.search.base import Effect, Observation, Problem, Search
 from routetune.space.space import Space
 
 
@@ -23,7 +24,7 @@ class Result:
 def optimize(
     space: Space,
     measure: Callable[[dict[str, str]], float | None],
-    search: str = "auto",
+    search: str | Search | Callable[[Problem], Search] = "auto",
     budget: int | None = None,
     batch: int = 8,
     seed: int = 0,
@@ -33,6 +34,7 @@ def optimize(
     """Finds the fastest route of a space.
 
     `measure` takes the value of every knob and gives milliseconds, or None for a failure.
+    `search` is a name, a subclass of Search, an instance of one, or a function of a Problem.
     `budget` caps its calls, repeats included. `batch` is the most routes proposed before any of
     their times are known. `allowed` rules routes out without a call. `min_gain` is the least
     gain that counts, as a fraction; left out, a gain must be beyond the noise. The sweeps
@@ -42,11 +44,11 @@ def optimize(
     budget = None if budget is None else _whole("budget", budget, 1)
     if min_gain is not None and not 0 <= min_gain < 1:
         raise ConfigError(f"min_gain is a fraction from 0 up to 1, not {min_gain}.")
-    searcher = create_search(search, Problem(space, batch, seed, allowed, min_gain))
+    searcher = _searcher(search, Problem(space, batch, seed, allowed, min_gain))
     history: list[Observation] = []
     while len(history) != budget:
-        routes = searcher.propose(history, None if budget is None else budget - len(history))
-        if not routes:
+        remaining = None if budget is None else budget - len(history)
+        if not (routes := searcher.propose(history, remaining)[:remaining]):
             break
         history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
     if not history:
@@ -59,6 +61,19 @@ def optimize(
         trials=[(space.values(seen.route), seen.time_ms) for seen in history],
         effects=searcher.effects(history),
     )
+
+
+def _searcher(search: object, problem: Problem) -> Search:
+    if isinstance(search, str):
+        return create_search(search, problem)
+    made = getattr(search, "create", search)(problem) if callable(search) else search
+    if not isinstance(made, Search):
+        raise ConfigError(f"search takes a name or a Search, not {made!r}.")
+    if not hasattr(made, "problem"):  # its __init__ takes only settings of its own
+        Search.__init__(made := copy(made), problem)
+    elif made is search and problem not in (made.problem, Problem(made.space)):
+        raise ConfigError("search was made for another Problem than this. Pass its class instead.")
+    return made
 
 
 def _whole(name: str, value: float, least: float) -> int:

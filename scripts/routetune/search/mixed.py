@@ -30,6 +30,8 @@ def positive_knobs(problem: Problem, history: History) -> dict[str, str]:
 
 
 class _TwoPhases(Fast):
+    one_round = False
+
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         if first_phase := super().propose(history, remaining):
             return first_phase

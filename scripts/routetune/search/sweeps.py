@@ -7,6 +7,7 @@ from routetune.errors import ConfigError
 from routetune.search.base import History, Search
 from routetune.search.gains import faster
 from routetune.space.route import Route
+from routetune.space.space import Space
 
 MOST_ROUTES = 100_000  # in a plan with no budget
 _MOST_RULED_OUT = 200_000
@@ -48,12 +49,20 @@ class Sweep(Search):
 
 
 class Fast(Sweep):
+    one_round = True
+
+    @classmethod
+    def index_limit(cls, space: Space) -> int | None:
+        return space.count("fast") if cls.one_round else None
+
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         space = self.space
         return self.untried(space.one_at_a_time(), space.count("fast"), history, remaining)
 
 
 class Full(Sweep):
+    one_round = True
+
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         space = self.space
         routes = self.untried(

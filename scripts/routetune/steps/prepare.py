@@ -34,7 +34,7 @@ def main(study: Study) -> None:
         expression=expression,
         knob_text=knob_text,
         policy=policy,
-        source=source_of(study.settings, workload.identity),
+        source=source_of(study.request.config, workload.identity),
         stamps=stamps_of(p for p in (*files, *parts) if p and scratch not in p.parents),
         listing=listing,
         engine_file=backend.engine_file,

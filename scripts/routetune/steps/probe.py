@@ -7,6 +7,7 @@ from routetune.errors import ConfigError, ExpressionError, MachineError, RouteEr
 from routetune.execution.remote import RemoteBackend
 from routetune.files import Json, digest, write_record
 from routetune.measure.settings import CHECK, POOLED
+from routetune.search import SEARCHES
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of, read_database
 from routetune.space.precision import KEEP
@@ -92,7 +93,8 @@ def _check_measurable(study: Study) -> None:
 def _sensitivity(study: Study, backend: RemoteBackend) -> Json:
     """What lower precision does at each operator, where a search will steer by it."""
     settings, store = study.settings, study.store
-    if not study.probed.steered or settings.search != "auto" or settings.mode != "tuning":
+    steers = study.probed.steered and SEARCHES[settings.search].uses_guide
+    if not steers or settings.mode != "tuning":
         return {}
     name = "predictions" if study.workload.algorithm in POOLED else "regions"  # what it steers by
     if (stored := store.sensitivities.read(name)) is None:

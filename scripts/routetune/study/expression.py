@@ -3,6 +3,7 @@
 import re
 
 from routetune.errors import ConfigError
+from routetune.search import SEARCHES
 from routetune.space.expression import parse_terms, without_comments
 from routetune.space.knobs import Knobs, default_expression, every_value
 from routetune.space.precision import ROOT, Layout, is_precision
@@ -23,7 +24,7 @@ def settle(study: Study, knobs: Knobs) -> tuple[str, list[str]]:
     if settings.mode == "normal":
         expression, steered = _of_policy(study, knobs), list[str]()
     elif given is None and not (
-        study.workload.lossy and settings.search == "auto" and ROOT in knobs
+        study.workload.lossy and ROOT in knobs and SEARCHES[settings.search].uses_guide
     ):
         expression, steered = default_expression(knobs, study.workload.lossy), []
     else:

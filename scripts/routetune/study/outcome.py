@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from routetune.backends import BACKENDS
 from routetune.files import Json
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
@@ -85,7 +86,8 @@ class Standing:
             "environment": study.probed.environment,
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
-        return Published(summary, publish_trials(study.home, space, study.store, rows))
+        loading = BACKENDS[study.settings.backend].loading(Path(self._engine_file(engine)))
+        return Published(summary, publish_trials(study.home, space, study.store, rows), loading)
 
     def _best_so_far(self, default: Trial) -> Json:
         eligible = (trial for trial in self.trials.values() if trial.eligible)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NotRequired, TypedDict
 
 from routetune.backends.base import Setup, Workload
+from routetune.backends.plugin import Snippet
 from routetune.config import Settings
 from routetune.execution.pools import Pool
 from routetune.files import Json, Stamps
@@ -145,6 +146,7 @@ class Published:
 
     study: Json
     trials: list[Json]
+    loading: Snippet | None
     request_digest: str | None = None  # None where there is work left
     stamps: Stamps = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pathlib import Path
 from routetune.backends.base import MANIFEST
 from routetune.config import texts_in
 from routetune.files import read_json_if_whole, read_record
+from routetune.search import SEARCHES
 from routetune.study.records import Request
 from routetune.study.results import GATHERED_NAMES, gathered_files, study_files
 from routetune.study.source import succession
@@ -55,8 +56,7 @@ def _route_names(study: Study) -> Iterator[str]:
     """Of the files that are there, those whose index the search may come to."""
     # `auto` also takes over stored trials, and screens each route on a part.
     reach = 2 * study.space.count("full") + len(study.store.trials.names())
-    if study.settings.search == "fast":
-        reach = study.space.count("fast")
+    reach = SEARCHES[study.settings.search].index_limit(study.space) or reach
     yield "0.json"
     for path in (study.home / "routes").glob("[1-9]*.json"):
         if path.stem.isdecimal() and int(path.stem) < reach:

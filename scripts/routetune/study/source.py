@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from routetune.backends import model_of
 from routetune.backends.base import MANIFEST
-from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import Json, digest, file_digest, read_json_if_whole, write_json
 from routetune.study.records import Source
@@ -17,12 +17,12 @@ from routetune.written import RECEIPTS
 _NOTE = f"{RECEIPTS}/source.json"  # for an engine whose manifest is gone, or has no source
 
 
-def source_of(settings: Settings, identity: Json) -> Source:
+def source_of(config: Json, identity: Json) -> Source:
     """`identity` stands for the content where the model is no local ONNX file."""
     from routetune.model.source import read_model  # onnx is slow to import
 
-    name, content = _named(settings), digest(identity)
-    if not settings.kernel and Path(name).expanduser().is_file():
+    name, content = _named(config), digest(identity)
+    if model_of(config).is_onnx and Path(name).expanduser().is_file():
         files = [Path(name).expanduser()]
         with suppress(ConfigError):  # trtexec may read what onnx does not
             files = read_model(name)[1]
@@ -56,8 +56,9 @@ def succession(study: Study) -> tuple[Source, str | None]:
     if study.settings.mode == "normal" and own_policy:  # the same model, retrained
         return both, news
     raise ConfigError(
-        f"{best} holds the engine of {earlier['model']}, which that of {_named(study.settings)} "
-        f"would replace. Give this study another name (--name, or `name:`), or move {best} away."
+        f"{best} holds the engine of {earlier['model']}, which that of "
+        f"{_named(study.request.config)} would replace. Give this study another name "
+        f"(--name, or `name:`), or move {best} away."
     )
 
 
@@ -71,14 +72,12 @@ def note_earlier_source(run: Path) -> None:
     request = read_json_if_whole(run / "request.json")
     if request and (run / "published.json").exists() and (run / "verdict.json").exists():
         home = run.parents[1] / request["name"]
-        named = {k: v for k, v in request["config"].items() if k in ("model", "trtexec", "kernel")}
         if home.is_dir() and not (home / _NOTE).exists():
-            note_source(home, _place(_named(Settings(**named))))
+            note_source(home, _place(_named(request["config"])))
 
 
-def _named(settings: Settings) -> str:
-    flags = (word.partition("=")[2] for word in settings.trtexec if word.startswith("--onnx="))
-    return str(settings.model or settings.kernel.get("source") or next(flags, "a model"))
+def _named(config: Json) -> str:
+    return model_of(config).path or "a model"
 
 
 def _place(name: str) -> Source:

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from routetune.backends import choose, with_defaults
+from routetune.backends import BACKENDS, choose
 from routetune.backends.kernel import arrays
-from routetune.config import Settings
 from routetune.errors import ConfigError
 from tests.kernels import N, Study, X, over_x
 
@@ -88,16 +87,17 @@ def test_a_faulty_description_is_refused(tmp_path, keys, message):
 
 
 def test_the_source_chooses_the_back_end():
-    assert choose(Settings(kernel={"source": "a.cl"}), gpus=1, cluster=False)[0] == "opencl"
-    assert choose(Settings(kernel={"source": "a.cu"}), gpus=0, cluster=True)[0] == "cuda"
+    assert choose({"kernel": {"source": "a.cl"}}, gpus=1, cluster=False)[0] == "opencl"
+    assert choose({"kernel": {"source": "a.cu"}}, gpus=0, cluster=True)[0] == "cuda"
     for backend in ("auto", "onnxruntime"):
         with pytest.raises(ConfigError, match="cuda or opencl"):
-            choose(Settings(backend=backend, kernel={"source": "a.h"}), gpus=0, cluster=False)
+            choose({"backend": backend, "kernel": {"source": "a.h"}}, gpus=0, cluster=False)
 
 
 def test_the_short_timing_gives_way_to_the_users():
-    assert with_defaults("opencl", {"timing": {"mode": "cold"}})["timing"]["max_seconds"] < 0.1
+    with_defaults = BACKENDS["opencl"].with_defaults
+    assert with_defaults({"timing": {"mode": "cold"}})["timing"]["max_seconds"] < 0.1
     own = {"timing": {"rule": "entropy"}, "budget": {"seconds_per_build": 5}}
-    assert with_defaults("opencl", own) == own
-    assert with_defaults("opencl", {"objective": "p99"})["timing"] == {}
-    assert with_defaults("tensorrt", {}) == {}
+    assert with_defaults(own) == own | {"launch": "normal"}
+    assert with_defaults({"objective": "p99"})["timing"] == {}
+    assert BACKENDS["tensorrt"].with_defaults({}) == {}

@@ -31,7 +31,7 @@ def backend(tmp_path, monkeypatch):
     def make(*flags, program=None, **script):
         Path("script.json").write_text(json.dumps(project.script | script))
         start = [program] if program else project.config["trtexec"]
-        return Trtexec(Settings(trtexec=[*start, *flags]), tmp_path)
+        return Trtexec(Settings.of({"trtexec": [*start, *flags]}), tmp_path)
 
     return make
 

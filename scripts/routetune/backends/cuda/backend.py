@@ -17,7 +17,7 @@ class Cuda(KernelBackend):
             raise ConfigError(
                 "CUDA's driver chooses no block size, so give the one to beat as kernel.local_size."
             )
-        if "device" in self.settings.kernel:
+        if "device" in self.settings.options["kernel"]:
             raise ConfigError("kernel.device is for OpenCL. Choose with CUDA_VISIBLE_DEVICES.")
         return workload
 

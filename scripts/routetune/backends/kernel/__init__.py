@@ -1,1 +1,45 @@
 """All that the cuda and opencl back ends share: a kernel, its launch sizes and its trial."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from routetune.backends.plugin import BackendPlugin, Model, Snippet, literal
+from routetune.files import Json, read_json
+
+# A kernel takes microseconds to milliseconds, and its sizes come by the thousand.
+_TIMING = {"warmup_seconds": 0.01, "min_samples": 4, "min_seconds": 0.01, "max_seconds": 0.04}
+_BUDGET = {"seconds_per_build": 60}
+_LOADING = """\
+import json
+from pathlib import Path
+
+(launch,) = json.loads(Path({path}).read_bytes())["launches"]
+print(launch["global_size"], launch["local_size"], launch["defines"])"""
+
+
+class KernelPlugin(BackendPlugin):
+    suffix: ClassVar[str]  # of its source files
+    keys = read_json(Path(__file__).with_name("schema.json"))
+    file_keys, model_key = ("kernel",), "kernel"
+
+    @classmethod
+    def with_defaults(cls, config: Json) -> Json:
+        timing, budget = config.get("timing", {}), _BUDGET | config.get("budget", {})
+        # The other keys of timing depend on each other, so the user sets them or we do.
+        if set(timing) <= {"mode"} and config.get("objective") != "p99":
+            timing = _TIMING | timing
+        return super().with_defaults(config) | {"timing": timing, "budget": budget}
+
+    @classmethod
+    def model(cls, config: Json) -> Model:
+        return Model(config["kernel"]["source"], config["kernel"]["entry"], is_onnx=False)
+
+    @classmethod
+    def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
+        fits = Path(config["kernel"]["source"]).suffix == cls.suffix
+        return (0, f"since the kernel's source is a {cls.suffix} file") if fits else None
+
+    @classmethod
+    def loading(cls, engine: Path) -> Snippet:
+        note = "The source that was measured is beside it. A local size of None is the driver's."
+        return Snippet(code=_LOADING.format(path=literal(engine)), note=note)

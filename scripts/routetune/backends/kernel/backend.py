@@ -19,6 +19,7 @@ from routetune.files import Json
 from routetune.measure.sampling import time_alone
 from routetune.measure.tolerance import floor_for
 from routetune.model.tensors import dtype_named
+from routetune.search import SEARCHES
 from routetune.space.knobs import database
 
 
@@ -51,13 +52,15 @@ class KernelBackend(LoadingBackend):
         from routetune.backends.kernel.space import LaunchSpace
 
         settings = self.settings
-        space = LaunchSpace(self.kernel, settings.launch, self.device.limits, self._limits)
+        space = LaunchSpace(
+            self.kernel, settings.options["launch"], self.device.limits, self._limits
+        )
         notes = [f"the device is {self.device.name}.", *space.notes()]
         constraints = list(space.conditions)
         if settings.routes or settings.route_file or settings.constraints:
             notes.append("the config's routes and constraints choose among these.")
         own_expression = settings.routes or settings.route_file or settings.mode != "tuning"
-        if settings.search == "auto" and not own_expression:
+        if not own_expression and SEARCHES[settings.search].learns:
             constraints += space.without_aliases()
         outputs = [one for one in self.kernel.arguments if one.output]
         return Setup(

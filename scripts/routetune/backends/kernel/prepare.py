@@ -3,7 +3,6 @@
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from routetune.backends.base import Workload
 from routetune.backends.kernel.arguments import Arguments
@@ -12,9 +11,8 @@ from routetune.backends.kernel.source import Source
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import Json, digest, write_text
-from routetune.schemas import problem
 
-_FOR_MODELS = ("model", "trtexec", "inputs", "values", "references", "plugins", "knob_file", "mix")
+_FOR_MODELS = ("model", "inputs", "values", "references", "plugins", "knob_file", "mix")
 _BRINGS_IN_FILES = re.compile(r"(^|\s)(-I|-include|-isystem|--include-path|--pre-include)")
 # Starting a job and planning a round take about as long as this many sizes do.
 _PER_JOB = 32
@@ -67,26 +65,13 @@ def _checked(settings: Settings) -> Json:
     for key in _FOR_MODELS:
         if getattr(settings, key):
             raise ConfigError(f"backend: {settings.backend} takes a kernel, and no {key} key.")
-    given: Json = _with_switches(settings.kernel)
-    if fault := problem("kernel", {"kernel": given}):
-        raise ConfigError(f"The config is not valid. {fault}")
+    given: Json = settings.options["kernel"]
     if any(map(_BRINGS_IN_FILES.search, given.get("options", ()))):
         raise ConfigError(
             "kernel.options brings in headers, whose changes would go unnoticed. "
             "List their folders in kernel.include_dirs."
         )
     return given
-
-
-def _with_switches(value: Any, key: str = "") -> Any:
-    """Snakemake reads all that is nested in --config as text."""
-    if isinstance(value, dict):
-        return {name: _with_switches(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_switches(item) for item in value]
-    if key in ("guards_bounds", "output", "restore"):
-        return {"true": True, "false": False}.get(str(value).lower(), value)
-    return value
 
 
 def _values(name: str, listed: object) -> list[str]:

@@ -1,1 +1,9 @@
 """Tunes an OpenCL kernel, through PyOpenCL."""
+
+from routetune.backends.kernel import KernelPlugin
+
+
+class Plugin(KernelPlugin):
+    implementation = "routetune.backends.opencl.backend:OpenCL"
+    suffix, libraries = ".cl", ("pyopencl",)
+    remedy = "Run pip install '.[opencl]' in a clone of routetune."

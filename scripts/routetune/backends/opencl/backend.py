@@ -13,5 +13,5 @@ class OpenCL(KernelBackend):
         from routetune.backends.opencl.choice import choose_device
         from routetune.backends.opencl.device import OpenCLDevice
 
-        wanted = self.settings.kernel.get("device", "")
+        wanted = self.settings.options.get("kernel", {}).get("device", "")
         return OpenCLDevice(choose_device(wanted, self.settings.threads))

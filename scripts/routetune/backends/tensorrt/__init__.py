@@ -1,1 +1,34 @@
 """TensorRT through its Python API. `backend` imports without TensorRT, PyCUDA or a driver."""
+
+from pathlib import Path
+
+from routetune.backends.plugin import COPY_NOTE, BackendPlugin, Snippet, literal
+from routetune.files import Json
+
+_LOADING = """\
+import runpy
+
+import tensorrt as trt
+
+engine = runpy.run_path({loader})["load"]()
+context = engine.create_execution_context()
+context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY  # as it was timed"""
+
+
+class Plugin(BackendPlugin):
+    implementation = "routetune.backends.tensorrt.backend:TensorRT"
+    needs_gpu = lists_all_knobs = True
+    libraries = ("tensorrt", "pycuda")
+    remedy = (
+        "Run pip install '.[tensorrt]' in a clone of routetune, "
+        "or set backend: onnxruntime to tune on the CPU."
+    )
+
+    @classmethod
+    def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
+        return (0, "since an NVIDIA GPU is visible") if gpus else None
+
+    @classmethod
+    def loading(cls, engine: Path) -> Snippet:
+        code = _LOADING.format(loader=literal(engine.with_name("load.py")))
+        return Snippet(code=code, note=COPY_NOTE)

@@ -34,7 +34,7 @@ class Trtexec(Backend):
 
     @cached_property
     def _command(self) -> Command:
-        return Command(self.settings.trtexec)
+        return Command(self.settings.options.get("trtexec", ["trtexec"]))
 
     def prepare(self) -> Workload:
         self._check_settings()
@@ -69,7 +69,7 @@ class Trtexec(Backend):
 
     def _check_settings(self) -> None:
         settings, blank = self.settings, type(self.settings)()
-        if not settings.trtexec:
+        if "trtexec" not in settings.options:
             raise ConfigError("backend: trtexec needs `trtexec: [trtexec, --onnx=model.onnx]`.")
         keys = ("model", "shapes", "inputs", "values", "references", "plugins", "accuracy")
         for key in (*keys, "objective", "timing"):

@@ -16,7 +16,6 @@ from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
 from routetune.report.page.finalists import finalists
 from routetune.report.page.listing import listing
-from routetune.report.page.loading import snippet
 from routetune.report.page.paths import Paths
 from routetune.report.page.precision import precision
 from routetune.report.page.scatter import progress, tradeoff
@@ -52,7 +51,8 @@ def _study(published: Json, paths: Paths, results: Path) -> Study:
     """Paths go before any text is cut short, but for those of the files that the page reads."""
     read = {key: published["study"][key] for key in ("engine", "policy")}
     summary = paths.hidden(published["study"]) | read
-    return Study(summary, paths.hidden(published["trials"]), results / published["study"]["name"])
+    folder = results / published["study"]["name"]
+    return Study(summary, paths.hidden(published["trials"]), folder, published.get("loading"))
 
 
 def _environment(paths: Paths) -> Environment:
@@ -65,11 +65,7 @@ def _environment(paths: Paths) -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {section.__name__: section for section in _SECTIONS}
-    environment.globals |= {
-        "support": support,
-        "sentence": _sentence,
-        "snippet": lambda path: snippet(Path(path)),
-    }
+    environment.globals |= {"support": support, "sentence": _sentence}
     environment.filters |= {"figure": _figure, "counted": _counted, "spell": spell}
     return environment
 

@@ -15,6 +15,7 @@ class Study:
     summary: Json
     trials: list[Json]  # the table's columns, and whether each is `eligible` to win
     folder: Path  # of its result files
+    loading: Json | None = None  # the back end's "code" that loads the engine, and a "note"
 
     @cached_property
     def default(self) -> Json:

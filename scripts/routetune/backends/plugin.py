@@ -1,0 +1,76 @@
+"""What is known of a back end without importing its libraries."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple, TypedDict
+
+from routetune.files import Json
+
+COPY_NOTE = "Copy the folder as a whole, and do not rebuild the route: it may come out differently."
+
+
+class Model(NamedTuple):
+    """What a config asks to have tuned."""
+
+    path: str  # as the config spells it, or empty
+    name: str = ""  # for the study, where the path's stem would not do
+    is_onnx: bool = True
+
+
+class Snippet(TypedDict):
+    """The lines that load an engine, and a sentence about them."""
+
+    code: str
+    note: str
+
+
+class BackendPlugin:
+    """An entry point of `routetune.backends` names a subclass, which is never instantiated.
+
+    Parsing the Snakefile imports its module, so that must import nothing heavy.
+    """
+
+    implementation: ClassVar[str]  # its subclass of Backend, as MODULE:CLASS
+    needs_gpu: ClassVar[bool] = False  # whether each job needs an NVIDIA GPU to itself
+    # These must import. Their versions matter, and their exceptions count against a route.
+    libraries: ClassVar[tuple[str, ...]] = ()
+    remedy: ClassVar[str] = ""  # a sentence that says how to get them
+    # The JSON Schema of each config key of its own, with any "default".
+    keys: ClassVar[Mapping[str, Json]] = MappingProxyType({})
+    file_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys that may name files
+    model_key: ClassVar[str] = "model"  # the key that says what to tune
+    lists_all_knobs: ClassVar[bool] = False  # whether `set_up` adds none but those of precision
+
+    @classmethod
+    def normalized(cls, config: Json) -> Json:
+        """The config with any shorthand for its keys written out, before it is validated."""
+        return config
+
+    @classmethod
+    def with_defaults(cls, config: Json) -> Json:
+        """A valid config with the defaults filled in. It may raise ConfigError."""
+        return {k: rules["default"] for k, rules in cls.keys.items() if "default" in rules} | config
+
+    @classmethod
+    def model(cls, config: Json) -> Model:
+        return Model(str(config.get(cls.model_key) or ""))
+
+    @classmethod
+    def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
+        """A rank and a reason, if `backend: auto` may pick it. The highest rank wins.
+
+        `gpus` is the number of visible NVIDIA GPUs, or None on a cluster, where it is not known.
+        """
+        return None
+
+    @classmethod
+    def loading(cls, engine: Path) -> Snippet | None:
+        """For the report. `engine` is the path of the engine's main file."""
+        return None
+
+
+def literal(path: Path) -> str:
+    """The path as a string in Python source."""
+    return json.dumps(str(path), ensure_ascii=False)
