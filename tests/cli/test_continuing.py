@@ -8,7 +8,7 @@ import pytest
 
 from routetune.backends.base import Workload
 from routetune.backends.trtexec.cache import Cache
-from routetune.backends.trtexec.origin import ORIGIN, VOUCHED, check_origin, origin_of
+from routetune.backends.trtexec.origin import ORIGIN, OUR_ROWS, check_origin, origin_of
 from routetune.errors import ConfigError
 from tests import models
 from tests.project import REFERENCES
@@ -77,7 +77,7 @@ def test_digests_answer_only_for_our_rows_and_our_device(tmp_path):
     (model := tmp_path / "model").touch()
     workload = workload_of(str(model))
     now = origin_of(workload, {"device": "Big"})
-    header = {ORIGIN: now, VOUCHED: 1}
+    header = {ORIGIN: now, OUR_ROWS: 1}
     check_origin(Cache(header, [{}]), path, workload, now)
     for cache, origin, cause in (
         (Cache(header, [{}, {}]), now, "is newer"),

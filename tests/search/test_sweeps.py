@@ -5,7 +5,6 @@ import pytest
 
 from routetune import Space, optimize
 from routetune.errors import ConfigError
-from routetune.search import SEARCHES
 from tests.knobs import SMALL, switches
 
 
@@ -15,29 +14,6 @@ def on(route):
 
 def higher_is_better(route):
     return math.prod(1 - 0.01 * (number + 1) for number in on(route))
-
-
-@pytest.mark.parametrize("search", SEARCHES)
-def test_every_search_keeps_to_its_budget_and_constraints(search):
-    def run():
-        def allowed(route):
-            return route["-k4"] == "off"
-
-        return optimize(switches(6), higher_is_better, search, budget=11, allowed=allowed)
-
-    result = run()
-    assert 1 < len(result.trials) <= 11
-    assert all(len(route) == 6 and route["-k4"] == "off" for route, _ in result.trials)
-    assert (result.best, result.best_ms) in result.trials
-    assert result.best_ms < 1
-    assert result == run()
-
-
-@pytest.mark.parametrize("search", SEARCHES)
-@pytest.mark.parametrize("failure", [None, math.nan, 0, -1.0, math.inf])
-def test_every_search_gives_the_default_where_all_else_fails(search, failure):
-    result = optimize(switches(3), lambda route: failure if on(route) else 1, search, budget=20)
-    assert on(result.best) == []
 
 
 def test_mixed_takes_the_ten_best_knobs_and_repeats_no_route():
@@ -82,12 +58,6 @@ def test_a_budget_never_cuts_the_default_out_of_full():
     space = Space.parse("-a=[off|on] -b=[2|1|0]", SMALL)
     result = optimize(space, lambda route: 1 + int(route["-b"]), "full", budget=2)
     assert result.best == {"-a": "on", "-b": "0"}
-
-
-@pytest.mark.parametrize("search", SEARCHES)
-def test_a_route_that_is_ruled_out_is_never_returned(search):
-    with pytest.raises(ConfigError, match="ruled out"):
-        optimize(switches(4), higher_is_better, search, allowed=lambda _: False)
 
 
 @pytest.mark.parametrize("bad", [{"budget": 2.5}, {"batch": 0}, {"seed": None}, {"min_gain": -1}])

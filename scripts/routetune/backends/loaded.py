@@ -1,8 +1,11 @@
 """What models and kernels share: an engine that is loaded in this process, and its timing."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 
 from routetune.backends.base import Backend, TrialSpec
 from routetune.errors import MachineError, RouteError
@@ -31,9 +34,9 @@ class Runner(AbstractContextManager["Runner"], ABC):
     def rest(self) -> None:
         """Returns once the engine has stopped using the device."""
 
-    @abstractmethod
     def fingerprint(self) -> str | None:
         """Equal only for engines that run the same kernels with the same run-time settings."""
+        return None
 
     def notes(self) -> Json:
         """Facts about the timing so far: "cuda_graph", "other_processes"."""
@@ -51,6 +54,27 @@ class LoadingBackend(Backend):
     @abstractmethod
     def memory_in_use(self) -> int:
         """Bytes in use on the device now. Only differences are looked at."""
+
+    def retime(self, engines: Sequence[Path]) -> list[Json]:
+        timings = []
+        for engine in engines:
+            with self.open(engine) as runner:
+                timings.append(self._over_shapes(runner, partial(self._alone, runner)))
+        return timings
+
+    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
+        """Where the engine takes inputs, this gives it those of each timed shape first."""
+        return time({}) | runner.notes()
+
+    def _timing(self, runner: Runner, spec: TrialSpec, fingerprint: str | None) -> Json:
+        if fingerprint and (known := spec.known_timing(fingerprint)):
+            return known
+        began = perf_counter()
+        timing = self._over_shapes(runner, partial(self._time, runner, spec))
+        return timing | {"timing_s": perf_counter() - began}
+
+    def _alone(self, runner: Runner, _timed: Tensors) -> Json:
+        return time_alone(runner, self.settings.timing)
 
     def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> Json:
         if spec.default is not None:

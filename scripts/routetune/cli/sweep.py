@@ -7,8 +7,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import cast
 
-from routetune.backends.trtexec.cache import Cache, record_of
-from routetune.backends.trtexec.origin import ANEW, ORIGIN, VOUCHED, check_origin, origin_of
+from routetune.backends.trtexec.cache import Cache, Row, record_of
+from routetune.backends.trtexec.origin import ANEW, ORIGIN, OUR_ROWS, check_origin, origin_of
 from routetune.backends.trtexec.tuner import Tuner
 from routetune.errors import ConfigError, ExpressionError
 from routetune.files import Json, read_record, replacing
@@ -65,7 +65,7 @@ class Sweep:
             )
         if len(cache.rows) > done:
             origin = origin_of(study.workload, study.probed.environment)
-            cache.header = cache.header | {ORIGIN: origin, VOUCHED: len(cache.rows)}
+            cache.header = cache.header | {ORIGIN: origin, OUR_ROWS: len(cache.rows)}
             if self._cache is None:
                 _keep_earlier(path, cache.header, study)
             self._cache = cache
@@ -122,11 +122,11 @@ def in_trtexecs_order(space: Space, search: str, trials: Trials) -> Iterator[Rou
             yield from _TWO_PHASES[search](problem).second_phase(positive)[0]
 
 
-def _row_of(index: int, route: str, trial: Trial, engine: Path | None) -> Json:
+def _row_of(index: int, route: str, trial: Trial, engine: Path | None) -> Row:
     """trtexec takes a row for a success if it has a time and no error message."""
     measured = trial.record.get("accuracy", {}).get("losses", {})
     losses = {output: loss for output, by in measured.items() for loss in by.values()}
-    row = {
+    row: Row = {
         "iter": index,
         "build_route": route,
         "crash": trial.time_ms is None,
@@ -134,10 +134,10 @@ def _row_of(index: int, route: str, trial: Trial, engine: Path | None) -> Json:
         "accuracy_loss": losses or None,
         "gpu_time": trial.time_ms,
     }
-    return row | ({"engine_path": str(engine)} if engine and trial.eligible else {})
+    return {**row, "engine_path": str(engine)} if engine and trial.eligible else row
 
 
-def _route(row: Json, study: Study) -> Route:
+def _route(row: Row, study: Study) -> Route:
     try:
         terms = parse_terms(row["build_route"], study.knobs)
     except ExpressionError as error:
@@ -162,7 +162,7 @@ def _keep_earlier(path: Path, header: Json, study: Study) -> None:
         return
     with suppress(ConfigError):
         earlier, stored = Cache.read(path), set(study.store.trials.names())
-        same = earlier.header | {VOUCHED: 0} == header | {VOUCHED: 0}
+        same = earlier.header | {OUR_ROWS: 0} == header | {OUR_ROWS: 0}
         if same and stored >= {_route(row, study).id for row in earlier.rows}:
             return
     kept = next(name for n in count(1) if not (name := Path(f"{path}.{n}")).exists())

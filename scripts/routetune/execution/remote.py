@@ -73,18 +73,22 @@ class RemoteBackend:
         )
 
 
-def identify(settings: Settings, slot: Slot) -> Identity:
+def run_apart(task: Task, variables: dict[str, str]) -> Any:
     """For callers other than a step, whose other children must live on. It takes no lock."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "routetune.execution.worker"],
+        input=pickle.dumps(task),
+        capture_output=True,
+        env=os.environ | variables,
+        timeout=_LEAST_SECONDS,
+    )
+    return result_of(done.stdout, done.returncode)
+
+
+def identify(settings: Settings, slot: Slot) -> Identity:
     with TemporaryDirectory(prefix="routetune-") as scratch:
         task = Task(BackendSpec(settings, Path(scratch)), methodcaller("identify"))
         try:
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", "routetune.execution.worker"],
-                input=pickle.dumps(task),
-                capture_output=True,
-                env=os.environ | slot.variables,
-                timeout=_LEAST_SECONDS,
-            )
-            return msgspec.convert(result_of(done.stdout, done.returncode), Identity)
+            return msgspec.convert(run_apart(task, slot.variables), Identity)
         except (RouteError, subprocess.TimeoutExpired) as error:
             raise MachineError(f"The back end does not start: {error}.") from error

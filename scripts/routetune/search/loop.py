@@ -44,26 +44,27 @@ def optimize(
     budget = None if budget is None else _whole("budget", budget, 1)
     if min_gain is not None and not 0 <= min_gain < 1:
         raise ConfigError(f"min_gain is a fraction from 0 up to 1, not {min_gain}.")
-    searcher = _searcher(search, Problem(space, batch, seed, allowed, min_gain))
+    chosen = searcher(search, Problem(space, batch, seed, allowed, min_gain))
     history: list[Observation] = []
     while len(history) != budget:
         remaining = None if budget is None else budget - len(history)
-        if not (routes := searcher.propose(history, remaining)[:remaining]):
+        if not (routes := chosen.propose(history, remaining)[:remaining]):
             break
         history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
     if not history:
         raise ConfigError("`allowed` ruled out the default route and all others that were drawn.")
-    best = searcher.best(history)
+    best = chosen.best(history)
     times = [seen.time_ms for seen in history if seen.route == best and seen.time_ms]
     return Result(
         best=space.values(best),
         best_ms=median(times) if times else None,
         trials=[(space.values(seen.route), seen.time_ms) for seen in history],
-        effects=searcher.effects(history),
+        effects=chosen.effects(history),
     )
 
 
-def _searcher(search: object, problem: Problem) -> Search:
+def searcher(search: object, problem: Problem) -> Search:
+    """The search that `optimize` was given, set to a problem."""
     if isinstance(search, str):
         return create_search(search, problem)
     made = getattr(search, "create", search)(problem) if callable(search) else search

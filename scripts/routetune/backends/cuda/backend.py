@@ -1,5 +1,7 @@
 """The cuda back end."""
 
+from functools import cached_property
+
 from routetune.backends.base import Workload
 from routetune.backends.gpu.device import open_device
 from routetune.backends.kernel.backend import KernelBackend
@@ -21,7 +23,8 @@ class Cuda(KernelBackend):
             raise ConfigError("kernel.device is for OpenCL. Choose with CUDA_VISIBLE_DEVICES.")
         return workload
 
-    def open_device(self) -> KernelDevice:
+    @cached_property
+    def device(self) -> KernelDevice:
         gpu = open_device()
         from routetune.backends.cuda.device import CudaDevice  # it needs the driver
 

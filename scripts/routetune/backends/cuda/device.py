@@ -1,9 +1,10 @@
 """Loads, launches and times kernels on an NVIDIA GPU."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,7 @@ from routetune.backends.gpu.memory import DeviceBuffer
 from routetune.backends.gpu.timer import Timer
 from routetune.backends.kernel.arrays import Bytes
 from routetune.backends.kernel.description import Kernel, Launch
-from routetune.backends.kernel.device import (
-    KernelDevice,
-    Launcher,
-    Limits,
-    LocalBytes,
-    Program,
-    Restore,
-)
+from routetune.backends.kernel.device import KernelDevice, Launcher, Limits, LocalBytes, Program
 from routetune.backends.kernel.sizes import in_three
 from routetune.errors import RouteError
 from routetune.files import Json
@@ -36,7 +30,7 @@ class CudaDevice(KernelDevice):
     def __init__(self, gpu: Device, cubins: Path) -> None:
         self.gpu, self._cubins = gpu, cubins
         self.name, self.units = gpu.name, gpu.multiprocessors
-        self.stream = cuda.Stream()
+        self.stream, self._modules = cuda.Stream(), list[Any]()
 
         def most(what: str) -> int:
             return int(gpu.card.get_attribute(getattr(cuda.device_attribute, f"MAX_{what}")))
@@ -63,12 +57,20 @@ class CudaDevice(KernelDevice):
     def load(self, image: bytes, kernel: Kernel) -> Program:
         module = cuda.module_from_buffer(image)
         try:
-            return _Program(self, module, module.get_function(kernel.entry))
+            function = module.get_function(kernel.entry)
         except cuda.LogicError as error:
             raise RouteError(
                 f"kernel.entry: the source has no kernel '{kernel.entry}' ({error}). "
                 'Declare it extern "C", or give its mangled name.'
             ) from error
+        self._modules.append(module)  # which is unloaded with the last reference to it
+        asked = cuda.function_attribute
+        limits = replace(
+            self.limits,
+            threads=function.get_attribute(asked.MAX_THREADS_PER_BLOCK),
+            local_bytes=self.limits.local_bytes - function.get_attribute(asked.SHARED_SIZE_BYTES),
+        )
+        return Program(limits, partial(_Launcher, self, function))
 
     def upload(self, content: Bytes, memory: Any = None) -> Any:
         memory = memory or DeviceBuffer(self.stream)
@@ -81,21 +83,6 @@ class CudaDevice(KernelDevice):
 
     def copy(self, source: Any, target: Any, size: int) -> None:
         cuda.memcpy_dtod_async(target.reserve(size), source.reserve(size), size, self.stream)
-
-
-class _Program(Program):
-    def __init__(self, device: CudaDevice, module: Any, function: Any) -> None:
-        self._device, self._function = device, function
-        self._module = module  # which is unloaded with the last reference to it
-        asked = cuda.function_attribute
-        self.limits = replace(
-            device.limits,
-            threads=function.get_attribute(asked.MAX_THREADS_PER_BLOCK),
-            local_bytes=device.limits.local_bytes - function.get_attribute(asked.SHARED_SIZE_BYTES),
-        )
-
-    def bind(self, arguments: Sequence[Any], launch: Launch) -> Launcher:
-        return _Launcher(self._device, self._function, arguments, launch)
 
 
 class _Launcher(Launcher):
@@ -117,7 +104,7 @@ class _Launcher(Launcher):
         self._enqueue()
         self._device.stream.synchronize()
 
-    def time(self, launches: int, cold: bool, restore: Restore) -> float | None:
+    def time(self, launches: int, cold: bool, restore: Callable[[], None] | None) -> float | None:
         if self._timer is None:
             self._timer = Timer(self._device.gpu, self._device.stream, self._enqueue, restore)
         return self._timer.time(launches, cold)

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
@@ -15,8 +14,6 @@ from routetune.backends.kernel.device import KernelDevice, Limits, Program
 from routetune.backends.kernel.runner import DeviceArrays, KernelRunner
 from routetune.backends.kernel.source import with_defines
 from routetune.backends.loaded import LoadingBackend
-from routetune.files import Json
-from routetune.measure.sampling import time_alone
 from routetune.measure.tolerance import floor_for
 from routetune.model.tensors import dtype_named
 from routetune.search import SEARCHES
@@ -29,12 +26,9 @@ class KernelBackend(LoadingBackend):
     source_file: ClassVar[str]  # in an engine's folder: the source, with its headers and defines
     program_file: ClassVar[str]  # what is loaded, which may be the same
 
-    @abstractmethod
-    def open_device(self) -> KernelDevice: ...
-
     @cached_property
-    def device(self) -> KernelDevice:
-        return self.open_device()
+    @abstractmethod
+    def device(self) -> KernelDevice: ...
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -79,20 +73,8 @@ class KernelBackend(LoadingBackend):
             self._keep_references(kept)
             accuracy = references.check(runner.infer({}), kept, self.settings.accuracy)
             fingerprint = runner.fingerprint()
-            timing = spec.known_timing(fingerprint)
-            if timing is None:
-                began = perf_counter()
-                timing = self._time(runner, spec, {}) | runner.notes()
-                timing["timing_s"] = perf_counter() - began
+            timing = self._timing(runner, spec, fingerprint)
         return Outcome(accuracy, timing, build_s, self.memory_in_use(), fingerprint)
-
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
-        timings = []
-        for engine in engines:
-            with self.open(engine) as runner:
-                runner.infer({})
-                timings.append(time_alone(runner, self.settings.timing) | runner.notes())
-        return timings
 
     def build(self, route: dict[str, str], folder: Path) -> None:
         launch = self.kernel.launch(route)
@@ -120,10 +102,6 @@ class KernelBackend(LoadingBackend):
     def _arrays(self) -> DeviceArrays:
         return DeviceArrays(self.device, self.kernel, self._source.parent)
 
-    @cached_property
-    def _programs(self) -> dict[bytes, Program]:
-        return {}
-
     def _text(self, defines: dict[str, str]) -> str:
         return with_defines(self._source.read_text(encoding="utf-8"), defines)
 
@@ -132,6 +110,10 @@ class KernelBackend(LoadingBackend):
             with self.device.assigning_blame():
                 self._programs[image] = self.device.load(image, self.kernel)
         return self._programs[image]
+
+    @cached_property
+    def _programs(self) -> dict[bytes, Program]:
+        return {}
 
     def _image(self, defines: dict[str, str]) -> bytes:
         return self.device.compile(self._text(defines), self.kernel)

@@ -10,8 +10,6 @@ from routetune.backends.kernel.arrays import Bytes
 from routetune.backends.kernel.description import Kernel, Launch
 from routetune.files import Json
 
-Restore = Callable[[], None] | None
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -39,7 +37,7 @@ class Launcher(ABC):
         """Launches it once, and waits."""
 
     @abstractmethod
-    def time(self, launches: int, cold: bool, restore: Restore) -> float | None:
+    def time(self, launches: int, cold: bool, restore: Callable[[], None] | None) -> float | None:
         """As `Runner.time`. `restore` is called before every launch, outside its time."""
 
     def notes(self) -> Json:
@@ -49,12 +47,11 @@ class Launcher(ABC):
         """Gives up what it holds on the device."""
 
 
-class Program(ABC):
+@dataclass(frozen=True)
+class Program:
     limits: Limits
-
-    @abstractmethod
-    def bind(self, arguments: Sequence[Any], launch: Launch) -> Launcher:
-        """An argument is memory from `upload`, a numpy array of no dimensions, or LocalBytes."""
+    # An argument is memory from `upload`, a numpy array of no dimensions, or LocalBytes.
+    bind: Callable[[Sequence[Any], Launch], Launcher]
 
 
 class KernelDevice(ABC):

@@ -46,11 +46,12 @@ class KernelRunner(Runner):
         self._held, self._device, self._kernel, self._launch = held, held.device, kernel, launch
         self._launcher = program.bind([self._bound(one) for one in kernel.arguments], launch)
         self.written: list[Argument] = []  # the arrays that the last `infer` changed
+        self._has_run = False
 
     def infer(self, inputs: Tensors) -> Tensors:
         """A kernel's inputs are part of its description, so these go unused."""
         held, outputs = self._held, {}
-        self.written = []
+        self.written, self._has_run = [], True
         with self._device.assigning_blame():
             held.reset()
             self._launcher.run()
@@ -69,6 +70,8 @@ class KernelRunner(Runner):
         return outputs
 
     def time(self, launches: int, cold: bool) -> float | None:
+        if not self._has_run:  # only a launch shows which arrays need restoring
+            self.infer({})
         with self._device.assigning_blame():
             return self._launcher.time(launches, cold, self._restore if self._restored else None)
 

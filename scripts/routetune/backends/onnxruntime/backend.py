@@ -11,14 +11,13 @@ import onnxruntime as ort
 import psutil
 
 from routetune.backends.base import PORTABLE, Identity
-from routetune.backends.in_process import InProcess
-from routetune.backends.loaded import Runner
+from routetune.backends.in_process import InProcess, Runner, Target
 from routetune.backends.onnxruntime import knobs, load
+from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
-from routetune.files import Json, digest, made_once, write_json
+from routetune.files import digest, made_once, write_json
 from routetune.model.interface import restore_interface
-from routetune.model.precision.target import Target
 from routetune.model.structure import parse_quickly
 from routetune.space.knobs import database
 
@@ -48,9 +47,9 @@ class OnnxRuntime(InProcess):
         return {"device": _processor(), "threads": threads, "onnxruntime": ort.__version__}
 
     def build(self, route: dict[str, str], folder: Path) -> None:
-        options = knobs.run_time_options(route, self.settings.threads)
-        options["plugins"] = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]
-        for plugin, name in zip(self.case.plugins, options["plugins"], strict=True):
+        names = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]
+        options = knobs.run_time_options(route, self.settings.threads, names)
+        for plugin, name in zip(self.case.plugins, names, strict=True):
             shutil.copyfile(plugin, folder / name)
         write_json(folder / "options.json", options, indent=2)
         shutil.copyfile(load.__file__, folder / "load.py")
@@ -63,18 +62,16 @@ class OnnxRuntime(InProcess):
             (folder / self.engine_file).write_bytes(engine.SerializeToString())
 
         shutil.copytree(shared / PORTABLE, folder / PORTABLE, copy_function=_link)
-        unsigned = (
-            "unsigned.onnx" if (shared / PORTABLE / "unsigned.onnx").exists() else "model.onnx"
-        )
-        write_json(
-            folder / PORTABLE / "optimizers.json", optimizers | {"unsigned": unsigned}, indent=2
-        )
-        write_json(
-            folder / "tuned_on.json", {"device": _processor()} | load.machine(folder), indent=2
-        )
+        unsigned = (shared / PORTABLE / "unsigned.onnx").exists()
+        portable = {**optimizers, "unsigned": "unsigned.onnx" if unsigned else "model.onnx"}
+        write_json(folder / PORTABLE / "optimizers.json", portable, indent=2)
+        machine = {"device": _processor()} | load.machine(folder)
+        write_json(folder / "tuned_on.json", machine, indent=2)
 
-    def _optimize(self, source: Path, options: Json, optimizers: Json, folder: Path) -> None:
-        building = load.session_options(options | {"entries": {}}, folder.absolute())
+    def _optimize(
+        self, source: Path, options: Options, optimizers: Optimizers, folder: Path
+    ) -> None:
+        building = load.session_options({**options, "entries": {}}, folder.absolute())
         load.set_optimizers(building, optimizers)
         building.optimized_model_filepath = str(folder / self.engine_file)
         entries = {"session.disable_prepacking": "1"}  # this session never runs

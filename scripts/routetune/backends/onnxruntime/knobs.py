@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 
-from routetune.files import Json
+from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.space.knobs import Knob, Risk
 
 OPTIMIZER = "-optimizer:"
@@ -61,8 +61,7 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     )
 
 
-def optimizers(route: Mapping[str, str]) -> Json:
-    """How a graph is optimized, in a build and wherever the portable model is loaded."""
+def optimizers(route: Mapping[str, str]) -> Optimizers:
     gelu = route.get("-gelu_approximation") == "on"
     return {
         "level": LEVELS[route.get("-level", "all")],
@@ -71,9 +70,7 @@ def optimizers(route: Mapping[str, str]) -> Json:
     }
 
 
-def run_time_options(route: Mapping[str, str], threads: int) -> Json:
-    """What a session needs beside the optimized file."""
-
+def run_time_options(route: Mapping[str, str], threads: int, plugins: list[str]) -> Options:
     def on(knob: str) -> bool:
         return route.get(knob, "on") == "on"
 
@@ -90,6 +87,7 @@ def run_time_options(route: Mapping[str, str], threads: int) -> Json:
             "session.intra_op.allow_spinning": "1" if on("-spin") else "0",
             **blocks,
         },
+        "plugins": plugins,
     }
 
 

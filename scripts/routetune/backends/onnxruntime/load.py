@@ -15,7 +15,7 @@ import platform
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -25,6 +25,22 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime as ort
 
 _CPU = ["CPUExecutionProvider"]
+
+
+class Options(TypedDict):
+    """options.json: what a session needs beside the optimized file."""
+
+    attributes: dict[str, int | bool]
+    entries: dict[str, str]
+    plugins: list[str]
+
+
+class Optimizers(TypedDict):
+    """How a graph is optimized, in a build and wherever the portable model is loaded."""
+
+    level: str
+    entries: dict[str, str]
+    off: list[str]
 
 
 def load(folder: Path | str = Path(__file__).parent) -> ort.InferenceSession:
@@ -63,18 +79,18 @@ def _load_portable(folder: Path, overflows: bool) -> ort.InferenceSession:
     return ort.InferenceSession(str(path), options, _CPU, disabled_optimizers=off)
 
 
-def session_options(options: dict[str, Any], folder: Path) -> ort.SessionOptions:
+def session_options(options: Options, folder: Path) -> ort.SessionOptions:
     chosen = ort.SessionOptions()
     for name, value in options["attributes"].items():
         setattr(chosen, name, value)
-    for key, value in options["entries"].items():
-        chosen.add_session_config_entry(key, value)
+    for key, text in options["entries"].items():
+        chosen.add_session_config_entry(key, text)
     for library in options["plugins"]:
         chosen.register_custom_ops_library(str(folder / library))
     return chosen
 
 
-def set_optimizers(options: ort.SessionOptions, optimizers: dict[str, Any]) -> None:
+def set_optimizers(options: ort.SessionOptions, optimizers: Optimizers) -> None:
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, optimizers["level"])
     for key, value in optimizers["entries"].items():
         options.add_session_config_entry(key, value)
@@ -117,6 +133,5 @@ def difference(tuned: dict[str, Any], here: dict[str, Any]) -> str | None:
     return None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(path.read_bytes())
-    return content
+def _read(path: Path) -> Any:
+    return json.loads(path.read_bytes())

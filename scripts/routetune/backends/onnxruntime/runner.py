@@ -35,7 +35,7 @@ class SessionRunner(Runner):
 
     def time(self, launches: int, cold: bool) -> float:
         if cold:
-            self._ballast += 1
+            self._flush_buffer += 1
         run, inputs = self._session.run, self._inputs
         began = perf_counter()
         for _ in range(launches):
@@ -55,7 +55,7 @@ class SessionRunner(Runner):
         return structure_digest(self._folder / "model.onnx") + options
 
     @cached_property
-    def _ballast(self) -> Array:
+    def _flush_buffer(self) -> Array:
         """Twice the size of the largest cache, so that writing it evicts all else."""
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         kibibytes = max((int(size.read_text().rstrip("K\n")) for size in sizes), default=32768)

@@ -1,5 +1,7 @@
 """The opencl back end."""
 
+from functools import cached_property
+
 from routetune.backends.kernel.backend import KernelBackend
 from routetune.backends.kernel.device import KernelDevice
 
@@ -9,7 +11,8 @@ class OpenCL(KernelBackend):
     source_file = program_file = "kernel.cl"
     beside_engine = (*KernelBackend.beside_engine, source_file)
 
-    def open_device(self) -> KernelDevice:
+    @cached_property
+    def device(self) -> KernelDevice:
         from routetune.backends.opencl.choice import choose_device
         from routetune.backends.opencl.device import OpenCLDevice
 

@@ -1,10 +1,10 @@
 """Compiles, launches and times kernels on an OpenCL device."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,7 @@ import pyopencl as cl
 
 from routetune.backends.kernel.arrays import Bytes
 from routetune.backends.kernel.description import Kernel, Launch
-from routetune.backends.kernel.device import (
-    KernelDevice,
-    Launcher,
-    Limits,
-    LocalBytes,
-    Program,
-    Restore,
-)
+from routetune.backends.kernel.device import KernelDevice, Launcher, Limits, LocalBytes, Program
 from routetune.backends.kernel.sizes import in_three
 from routetune.backends.opencl.signature import check_signature
 from routetune.errors import MachineError, RouteError, nearest
@@ -73,8 +66,23 @@ class OpenCLDevice(KernelDevice):
         if kernel.entry not in compiled:
             hint = nearest(kernel.entry, compiled)
             raise RouteError(f"kernel.entry: the source has no kernel '{kernel.entry}'. {hint}")
-        check_signature(compiled[kernel.entry], kernel)
-        return _Program(self, compiled[kernel.entry])
+        check_signature(entry := compiled[kernel.entry], kernel)
+        return Program(self._limits_of(entry), partial(_Launcher, self, entry))
+
+    def _limits_of(self, compiled: Any) -> Limits:
+        asked = cl.kernel_work_group_info
+        threads, own_bytes, required = (
+            compiled.get_work_group_info(what, self.card)
+            for what in (asked.WORK_GROUP_SIZE, asked.LOCAL_MEM_SIZE, asked.COMPILE_WORK_GROUP_SIZE)
+        )
+        if own_bytes > self.limits.local_bytes:
+            raise RouteError(f"The kernel declares {own_bytes} bytes of local memory, too many.")
+        return replace(
+            self.limits,
+            threads=threads,
+            local_bytes=self.limits.local_bytes - own_bytes,
+            required=tuple(required) if any(required) else (),
+        )
 
     def upload(self, content: Bytes, memory: Any = None) -> Any:
         if memory is None:
@@ -92,53 +100,34 @@ class OpenCLDevice(KernelDevice):
 
     def flush_cache(self) -> None:
         cl.enqueue_fill_buffer(
-            self.queue, self._ballast, np.ones(1, np.uint32), 0, self._ballast.size
+            self.queue, self._flush_buffer, np.ones(1, np.uint32), 0, self._flush_buffer.size
         )
 
     @cached_property
-    def _ballast(self) -> Any:
+    def _flush_buffer(self) -> Any:
         size = max(2 * self.card.global_mem_cache_size, _LEAST_FLUSH)
         size = min(size, self.card.max_mem_alloc_size) // 4 * 4
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
 
 
-class _Program(Program):
-    def __init__(self, device: OpenCLDevice, compiled: Any) -> None:
-        self._device, self._compiled = device, compiled
-        asked = cl.kernel_work_group_info
-        threads, own_bytes, required = (
-            compiled.get_work_group_info(what, device.card)
-            for what in (asked.WORK_GROUP_SIZE, asked.LOCAL_MEM_SIZE, asked.COMPILE_WORK_GROUP_SIZE)
-        )
-        if own_bytes > device.limits.local_bytes:
-            raise RouteError(f"The kernel declares {own_bytes} bytes of local memory, too many.")
-        self.limits = replace(
-            device.limits,
-            threads=threads,
-            local_bytes=device.limits.local_bytes - own_bytes,
-            required=tuple(required) if any(required) else (),
-        )
-
-    def bind(self, arguments: Sequence[Any], launch: Launch) -> Launcher:
+class _Launcher(Launcher):
+    def __init__(
+        self, device: OpenCLDevice, entry: Any, arguments: Sequence[Any], launch: Launch
+    ) -> None:
         # A kernel object holds its arguments, so each launcher needs its own. That is no compile.
-        own = cl.Kernel(self._compiled.program, self._compiled.function_name)
+        own = cl.Kernel(entry.program, entry.function_name)
         for place, argument in enumerate(arguments):
             if isinstance(argument, LocalBytes):
                 argument = cl.LocalMemory(argument.size)
             own.set_arg(place, argument.tobytes() if isinstance(argument, np.ndarray) else argument)
-        return _Launcher(self._device, own, launch)
-
-
-class _Launcher(Launcher):
-    def __init__(self, device: OpenCLDevice, compiled: Any, launch: Launch) -> None:
-        self._device, self._compiled = device, compiled
+        self._device, self._compiled = device, own
         self._global = tuple(launch.global_size)
         self._local = tuple(launch.local_size) if launch.local_size else None
 
     def run(self) -> None:
         self._enqueue().wait()
 
-    def time(self, launches: int, cold: bool, restore: Restore) -> float:
+    def time(self, launches: int, cold: bool, restore: Callable[[], None] | None) -> float:
         events = []
         for _ in range(launches):
             if restore:

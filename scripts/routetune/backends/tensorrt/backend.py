@@ -5,10 +5,8 @@ from pathlib import Path
 
 from routetune.backends.base import Identity
 from routetune.backends.gpu.device import Device, open_device
-from routetune.backends.in_process import InProcess
-from routetune.backends.loaded import Runner
+from routetune.backends.in_process import InProcess, Runner, Target
 from routetune.errors import MachineError
-from routetune.model.precision.target import Target
 
 
 class TensorRT(InProcess):

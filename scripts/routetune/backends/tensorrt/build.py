@@ -13,7 +13,7 @@ from routetune.backends.tensorrt.knobs import apply_route
 from routetune.backends.tensorrt.library import LOG, VERSION, builder, new_config
 from routetune.backends.tensorrt.load import ENGINE, PLUGINS, TUNED_ON, load_plugins
 from routetune.backends.tensorrt.profile import add_profile
-from routetune.backends.tensorrt.raw_output import overhear
+from routetune.backends.tensorrt.raw_output import capture_output
 from routetune.errors import ConfigError, MachineError, RouteError
 from routetune.files import Json, write_json
 from routetune.model.case import Case
@@ -33,7 +33,7 @@ def build_engine(
         with TemporaryDirectory(dir=scratch) as temporary:
             model = inputs.model_in(Path(temporary))
             # The compiler's complaint about a knob goes past the logger, and the build succeeds.
-            plan, output = overhear(lambda: _build(case, route, inputs, model), scratch)
+            plan, output = capture_output(lambda: _build(case, route, inputs, model), scratch)
         if plan is None and _DISK_FULL in output:
             raise MachineError(f"A disk filled up during the build: {LOG.reason()}")
         if plan is None:

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 _DRAIN_S = 5
 
 
-def overhear(call: Callable[[], Result], scratch: Path) -> tuple[Result, str]:
+def capture_output(call: Callable[[], Result], scratch: Path) -> tuple[Result, str]:
     """The call's result and all its output, which still reaches standard error as it is written.
 
     A `tee` process does the copying: unlike a thread, it passes on the last words of a crash.

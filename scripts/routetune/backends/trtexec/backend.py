@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import cast
 
 from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.trtexec import checking
 from routetune.backends.trtexec.command import THRESHOLD, Command
 from routetune.backends.trtexec.plugins import found_by_loader
-from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
+from routetune.backends.trtexec.result import Result, accuracy_of, is_time, timing_of
 from routetune.backends.trtexec.sources import Sources
 from routetune.backends.trtexec.targets import check_unread, targets_of
 from routetune.errors import ConfigError, ExpressionError, KilledError, MachineError, RouteError
@@ -168,7 +169,7 @@ class Trtexec(Backend):
         runs = [self._run(f"--loadEngine={folder / self.engine_file}") for folder in engines]
         return [timing_of(result["gpu_time_ms"]) for result in runs]
 
-    def _run(self, *flags: str) -> Json:
+    def _run(self, *flags: str) -> Result:
         path = self.scratch / f"{token()}.json"
         words = [*self._command.words, *flags, f"--tuningResultFile={path}"]
         done = subprocess.run(words, stdin=subprocess.DEVNULL, preexec_fn=end_with_parent)
@@ -185,7 +186,7 @@ class Trtexec(Backend):
             raise RouteError(f"trtexec exited with status {status}")
         if not is_time(result.get("gpu_time_ms")):
             raise RouteError(f"trtexec reported a time of {result.get('gpu_time_ms')}")
-        return result
+        return cast(Result, result)
 
 
 def _found(pattern: str, text: str) -> str:

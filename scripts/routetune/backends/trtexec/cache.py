@@ -4,9 +4,10 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
 from routetune.backends.base import Workload
-from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
+from routetune.backends.trtexec.result import Result, accuracy_of, is_time, timing_of
 from routetune.errors import ConfigError
 from routetune.files import Json, read_user_text, write_text
 
@@ -15,10 +16,20 @@ _ROW = {"iter": int, "build_route": str, "crash": bool, "error_message": str}
 _UNUSABLE = re.compile(r"[\0\ud800-\udfff]")  # JSON can spell these, but no command line can
 
 
+class Row(TypedDict):
+    iter: int
+    build_route: str
+    crash: bool
+    error_message: str
+    accuracy_loss: NotRequired[dict[str, float] | None]
+    gpu_time: NotRequired[float | None]
+    engine_path: NotRequired[str]
+
+
 @dataclass
 class Cache:
     header: Json
-    rows: list[Json] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> "Cache":
@@ -53,27 +64,28 @@ class Cache:
         write_text(path, "\n".join([*lines, ""]).encode(errors="replace").decode())
 
 
-def record_of(row: Json, workload: Workload) -> Json:
+def record_of(row: Row, workload: Workload) -> Json:
     """A row as the store keeps a trial, less what names its route."""
     time_ms, losses, error = row.get("gpu_time"), row.get("accuracy_loss"), row["error_message"]
     # Losses beside an error show that the engine ran, and failed the accuracy check.
     if row["crash"] or not is_time(time_ms) or (error and not losses):
         reason = error.strip().encode(errors="replace").decode() or "no time was reported"
         return {"status": "failed", "reason": f"in trtexec's cache: {reason}"}
+    result = Result(accuracy_loss=losses, accuracy_failed=bool(error))
     return {
         "status": "measured",
-        "accuracy": accuracy_of({"accuracy_loss": losses, "accuracy_failed": error}, workload),
+        "accuracy": accuracy_of(result, workload),
         "timing": timing_of(time_ms),
         "engine_bytes": 0,
         "memory_bytes": None,
     }
 
 
-def _row(line: str, number: int) -> Json:
+def _row(line: str, number: int) -> Row:
     row = _object(line, number, _ROW)
     if not isinstance(row.get("accuracy_loss"), dict | None):
         raise ConfigError(f"line {number} has no valid accuracy_loss.")
-    return row
+    return cast(Row, row)
 
 
 def _object(line: str, number: int, kinds: dict[str, type]) -> Json:

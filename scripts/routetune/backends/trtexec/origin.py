@@ -11,7 +11,7 @@ from routetune.errors import ConfigError
 from routetune.files import Json
 
 # Keys of the header. trtexec reads only those that it knows, and appends to the file.
-ORIGIN, VOUCHED = "routetune_origin", "routetune_rows"
+ORIGIN, OUR_ROWS = "routetune_origin", "routetune_rows"
 ANEW = "Start the sweep again, without --continue"
 _SETTING = ("device", "tensorrt", "plugins")
 
@@ -24,10 +24,10 @@ def origin_of(workload: Workload, environment: Mapping[str, str]) -> Json:
 def check_origin(cache: Cache, path: Path, workload: Workload, now: Json) -> None:
     """Digests answer for the rows that routetune wrote, and dates for those that trtexec did."""
     names = [name for name, _ in workload.details["digests"]]
-    then, vouched = cache.header.get(ORIGIN), cache.header.get(VOUCHED)
+    then, ours = cache.header.get(ORIGIN), cache.header.get(OUR_ROWS)
     if then is not None:
         _check_content(then, now, names, path)
-    if then is not None and isinstance(vouched, int) and len(cache.rows) <= vouched:
+    if then is not None and isinstance(ours, int) and len(cache.rows) <= ours:
         return
     written = path.stat().st_mtime_ns
     for name in names if cache.rows else ():

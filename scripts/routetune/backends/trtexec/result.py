@@ -1,9 +1,17 @@
 """What trtexec reports of one route, in the terms of a trial."""
 
-from typing import TypeGuard
+from typing import TypedDict, TypeGuard
 
 from routetune.backends.base import Workload
 from routetune.files import Json
+
+
+class Result(TypedDict, total=False):
+    """The file at --tuningResultFile. Another program wrote it, so each value is checked."""
+
+    gpu_time_ms: float
+    accuracy_loss: dict[str, float] | None
+    accuracy_failed: bool
 
 
 def timing_of(mean_ms: float) -> Json:
@@ -11,7 +19,7 @@ def timing_of(mean_ms: float) -> Json:
     return {"mean_ms": mean_ms, "median_ms": mean_ms}
 
 
-def accuracy_of(result: Json, workload: Workload) -> Json:
+def accuracy_of(result: Result, workload: Workload) -> Json:
     reported, threshold = result.get("accuracy_loss") or {}, workload.threshold
     losses = {name: loss for name, loss in reported.items() if _finite(loss)}
     explained = threshold is not None and any(loss > threshold for loss in losses.values())

@@ -1,6 +1,6 @@
-"""The trial of every back end that runs an ONNX model in this process."""
+"""A model's trial: its build at the route's precision, the check of its outputs, its timing."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,33 +9,21 @@ from time import perf_counter
 from typing import ClassVar, Self
 
 from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
+from routetune.backends.in_process.references import References
 from routetune.backends.loaded import LoadingBackend, Runner
-from routetune.errors import ConfigError
-from routetune.files import Json, digest, file_digest, made_once
+from routetune.files import Json, digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
-from routetune.measure.sampling import time_alone
-from routetune.measure.steadiness import check_steady
 from routetune.measure.tolerance import only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.cautions import cautions
-from routetune.model.checking import Checker
 from routetune.model.derived import Derived
 from routetune.model.evaluation import Infer
 from routetune.model.precision.target import Target
-from routetune.model.rounding import (
-    ceilings_of,
-    floors_of,
-    quantizes_itself,
-    with_given,
-    with_steps,
-)
 from routetune.model.tensors import Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
 _REPRODUCTIONS = 3
-_REPEATED_SAMPLES = 8
 
 
 class InProcess(LoadingBackend):
@@ -49,80 +37,12 @@ class InProcess(LoadingBackend):
         return Case(**self.workload.details)
 
     def prepare(self) -> Workload:
-        from routetune.model.precision.layout import layout_of  # onnx is slow to import
-        from routetune.model.prepare import prepare_case
+        from routetune.backends.in_process.workload import workload_of  # onnx is slow to import
 
-        settings, accuracy = self.settings, self.settings.accuracy
-        if settings.model is None:
-            raise ConfigError(f"backend: {settings.backend} needs the model key.")
-        case, model = prepare_case(settings, self.scratch, self.target.runtime_plugins)
-        if self._is_seeded(case) and not self.takes_seeds:
-            raise ConfigError(
-                f"accuracy.seed: the {settings.backend} back end ignores the seeds of random "
-                "operators. Give `values:` that turn the noise off, or use accuracy.ignore."
-            )
-        checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
-        real = bool(settings.inputs) or case.score is not None
-        own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
-        return Workload(
-            identity={
-                "case": case.digest,
-                "plugins": [file_digest(Path(plugin)) for plugin in case.plugins],
-                "timing": asdict(settings.timing),
-                "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
-            }
-            | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {}),
-            files=[*case.sources, *case.plugins],
-            algorithm=accuracy.metric,
-            threshold=accuracy.threshold,
-            lossy=accuracy.threshold is not None and real and (checks or bool(accuracy.evaluate)),
-            operators=case.operators,
-            details=asdict(case),
-            layout=asdict(layout_of(model, self.target)),
-            samples=len(own) if real else 0,
-            confirms=bool(case.held_out or accuracy.evaluate),
-            own_check=True,
-        )
+        return workload_of(self.settings, self.scratch, self.target, self.takes_seeds)
 
     def set_up(self, kept: Path) -> Setup:
-        case, derived = self.case, self._derived
-        varying = []
-        if case.random and not self._is_seeded(case):
-            twice = [sample for sample in case.samples[:_REPEATED_SAMPLES] for _ in range(2)]
-            outputs = derived.unoptimized(case).outputs(twice)
-            varying = self._check_steady(zip(outputs[::2], outputs[1::2], strict=True))
-        own = derived.write_references(case, kept) == "default"
-        accuracy, floors = self.settings.accuracy, self._floors(own)
-        ceilings = ceilings_of(case, self.computes_in)
-        checker, cpu = self._checker(kept), derived.unoptimized(case)
-        if quantizes_itself(case):
-            ceilings = with_steps(ceilings, checker, cpu, derived.nudged, kept)
-        if case.references:
-            ceilings = with_given(ceilings, accuracy, floors, checker, cpu, kept)
-        return Setup(
-            floors,
-            ceilings,
-            labels=case.learned,
-            repairable=not (own and self.target.runtime_plugins and accuracy.reference == "auto"),
-            against_default=own,
-            knobs=[knob.entry() for knob in derived.layout.knobs()],
-            notes=cautions(case, accuracy, varying, own),
-        )
-
-    def _floors(self, against_itself: bool) -> dict[str, float]:
-        # Measured against itself, the default route does not show how much rounding there is.
-        return floors_of(self.case, self.computes_in if against_itself else "float64")
-
-    def _checker(self, kept: Path) -> Checker:
-        return Checker(self.case, self.settings.accuracy, kept, self._floors(against_itself=False))
-
-    def _is_seeded(self, case: Case) -> bool:
-        return bool(case.random) and self.settings.accuracy.seed is not None
-
-    def _check_steady(self, pairs: Iterable[tuple[Tensors, Tensors]]) -> list[str]:
-        accuracy, floors = self.settings.accuracy, self._floors(against_itself=True)
-        accuracy = replace(accuracy, ignore=[*accuracy.ignore, *self.case.unanswered])
-        return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
+        return self._references.set_up(self._derived, self.target, kept)
 
     def sensitivity(self, kept: Path) -> Json:
         return self._derived.survey()
@@ -159,13 +79,18 @@ class InProcess(LoadingBackend):
         layout = Layout.of(self.workload.layout)
         return Derived(self.case, layout, self.target, self.scratch, self.settings)
 
+    @property
+    def _references(self) -> References:
+        return References(self.case, self.settings.accuracy, self.computes_in, self.takes_seeds)
+
     def _try(self, spec: TrialSpec, kept: Path, began: float) -> Outcome:
         if not spec.built:
             self.build(spec.route, spec.folder)
         build_s = perf_counter() - began
         timed = tensors.load(Path(self.case.timed))
-        seeded, accuracy = self._is_seeded(self.case), None
-        screen = partial(self._checker(kept).screen, is_default=spec.default is None)
+        seeded, accuracy = self._references.seeded, None
+        checker = self._references.checker(kept)
+        screen = partial(checker.screen, is_default=spec.default is None)
         if seeded:  # each run draws on, so the samples must come first, as for the reference
             with self.open(spec.folder) as runner:
                 accuracy = screen(runner.infer)
@@ -178,22 +103,19 @@ class InProcess(LoadingBackend):
             other = next((outputs for outputs in again if not identical(first, outputs)), None)
             accuracy["reproducible"] = other is None
             if other is not None and spec.default is None and not seeded:
-                for name in self._check_steady([(first, other)]):
+                for name in self._references.check_steady([(first, other)]):
                     print(f"Output '{name}' differs from run to run, within the limit.")
             structure = runner.fingerprint()
             fingerprint = structure and digest(structure)
-            timing = spec.known_timing(fingerprint) if fingerprint else None
-            if timing is None:
-                began = perf_counter()
-                timing = self._over_shapes(runner, partial(self._time, runner, spec))
-                timing["timing_s"] = perf_counter() - began
-        if spec.default is None or self._checker(kept).differs(accuracy):  # it may take minutes
+            timing = self._timing(runner, spec, fingerprint)
+        if spec.default is None or checker.differs(accuracy):  # it may take minutes
             accuracy = self._scored(accuracy, spec.folder, kept)
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def confirm(
         self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
     ) -> Json:
+        checker = self._references.checker(kept)
         with ExitStack() as stack:
 
             def reference() -> Infer:
@@ -204,7 +126,7 @@ class InProcess(LoadingBackend):
                 return stack.enter_context(self.open(default)).infer
 
             infer = stack.enter_context(self.open(engine)).infer
-            record = self._checker(kept).confirm(infer, reference, self.scratch, hopeless)
+            record = checker.confirm(infer, reference, self.scratch, hopeless)
         return self._scored(record, engine, kept) if record["complete"] else record
 
     def _scored(self, record: Json, engine: Path, kept: Path) -> Json:
@@ -212,14 +134,7 @@ class InProcess(LoadingBackend):
         if not self.settings.accuracy.evaluate or record["fault"]:
             return record
         with self.open(engine) as runner:
-            return record | self._checker(kept).score(runner.infer)
-
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
-        timings = []
-        for engine in engines:
-            with self.open(engine) as runner:
-                timings.append(self._over_shapes(runner, partial(self._alone, runner)))
-        return timings
+            return record | self._references.checker(kept).score(runner.infer)
 
     def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
         case, timings = self.case, []
@@ -227,9 +142,6 @@ class InProcess(LoadingBackend):
             runner.infer(timed := tensors.load(Path(path)))
             timings.append(time(timed) | runner.notes())
         return blend(timings, case.mix) if case.mix else timings[0]
-
-    def _alone(self, runner: Runner, _timed: Tensors) -> Json:
-        return time_alone(runner, self.settings.timing)
 
 
 def _for_the_builder(route: Mapping[str, str]) -> dict[str, str]:

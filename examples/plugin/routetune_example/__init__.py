@@ -1,0 +1,27 @@
+"""Declares the dense back end. Parsing the Snakefile imports this, so it leaves numpy alone."""
+
+from pathlib import Path
+
+from routetune.plugin import BackendPlugin, Snippet
+
+_KEYS = {
+    "weights": {"type": "string"},
+    "rows": {"type": "integer", "minimum": 1, "default": 64},
+}
+
+
+class DensePlugin(BackendPlugin):
+    implementation = "routetune_example.backend:Dense"
+    libraries = ("numpy",)
+    keys = _KEYS
+    file_keys = ("weights",)
+    model_key = "weights"
+
+    @classmethod
+    def offer(cls, config: dict, gpus: int | None) -> tuple[int, str]:
+        return 0, "since the config has weights"
+
+    @classmethod
+    def loading(cls, engine: Path) -> Snippet:
+        code = f"import numpy\n\nlayer = numpy.load({str(engine)!r})"
+        return Snippet(code=code, note="It holds the weights, and the block size that won.")
