@@ -1,7 +1,6 @@
 """Finds back ends and searches by name, among the entry points of the installed packages."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -20,6 +19,7 @@ class Registry(Generic[Base]):
 
     def __init__(self, group: str, noun: str, base: type[Base]) -> None:
         self._group, self._noun, self._base = group, noun, base
+        self.faults: dict[str, str] = {}  # why `loadable` has left a plugin out
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._entries))
@@ -33,8 +33,10 @@ class Registry(Generic[Base]):
 
     def loadable(self) -> Iterator[tuple[str, type[Base]]]:
         for name in self:
-            with suppress(ConfigError):
+            try:
                 yield name, self._load(self._entries[name][0])
+            except ConfigError as error:
+                self.faults[name] = str(error)
 
     def _entry(self, name: str) -> "EntryPoint":
         if name not in self._entries:

@@ -34,7 +34,9 @@ def checked(config: Json) -> Json:
         config = config | {"routes": "\n".join(starmap(_term, config["routes"].items()))}
     tidy: Json = _typed(config, rules)
     if fault := problem(rules, tidy):
-        raise ConfigError(f"The config is not valid. {fault}")
+        # An unknown key may belong to a back end that does not load.
+        causes = BACKENDS.faults.values() if tidy.keys() - rules["properties"] else ()
+        raise ConfigError(" ".join(["The config is not valid.", fault, *causes]))
     for key, value in tidy.items():
         try:
             json.dumps(value, allow_nan=False)

@@ -18,6 +18,7 @@ PLUGIN = "from routetune.plugin import BackendPlugin\nclass Plugin(BackendPlugin
 def install(tmp_path, monkeypatch):
     def forget():
         sys.modules.pop("theirs", None)
+        BACKENDS.faults.clear()
         for registry in (BACKENDS, SEARCHES):
             vars(registry).pop("_entries", None)
 
@@ -35,12 +36,16 @@ def install(tmp_path, monkeypatch):
     forget()
 
 
-@pytest.mark.parametrize("source", ["import absent", "raise SystemExit(3)", "Plugin = 1", "("])
+@pytest.mark.parametrize(
+    "source",
+    ["import absent", "raise SystemExit(3)", "Plugin = 1", "(", PLUGIN + "    keys = ['rows']"],
+)
 def test_a_broken_plugin_stops_only_the_runs_that_use_it(install, source):
     install("broken", source)
     assert choose(checked(MODEL | {"search": "fast"}), gpus=0, cluster=False)[0] == "onnxruntime"
-    with pytest.raises(ConfigError, match="back end 'broken' of theirs does not load"):
-        checked(MODEL | {"backend": "broken"})
+    for keys in ({"backend": "broken"}, {"rows": 1}):
+        with pytest.raises(ConfigError, match="back end 'broken' of theirs does not load"):
+            checked(MODEL | keys)
     with pytest.raises(ConfigError, match="search 'broken' of theirs does not load"):
         SEARCHES["broken"]
 

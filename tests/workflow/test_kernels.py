@@ -65,7 +65,7 @@ def test_trials_of_any_back_end_can_share_a_job(project):
         "from routetune.backends.base import Workload\n"
         "Workload.per_job = property(lambda self: 2, lambda self, value: None)\n"
     )
-    project.env["PYTHONPATH"] = str(project.folder)
+    project.env["PYTHONPATH"] = f"{project.folder}:{project.env.get('PYTHONPATH', '')}"
     project.use_trtexec(faults={"-d=on": "SIGSEGV"}, factors={"-c=on": 0.5}).run()
     assert Counter(project.statuses.values()) == {"ok": 4, "failed": 1}
     assert project.study["changes"] == {"-c": "on"}

@@ -1,8 +1,6 @@
 """Declares the dense back end. Parsing the Snakefile imports this, so it leaves numpy alone."""
 
-from pathlib import Path
-
-from routetune.plugin import BackendPlugin, Snippet
+from routetune.plugin import BackendPlugin
 
 _KEYS = {
     "weights": {"type": "string"},
@@ -16,12 +14,9 @@ class DensePlugin(BackendPlugin):
     keys = _KEYS
     file_keys = ("weights",)
     model_key = "weights"
+    snippet = "import numpy\n\nlayer = numpy.load($engine)"
+    note = "It holds the weights, and the block size that won."
 
     @classmethod
     def offer(cls, config: dict, gpus: int | None) -> tuple[int, str]:
         return 0, "since the config has weights"
-
-    @classmethod
-    def loading(cls, engine: Path) -> Snippet:
-        code = f"import numpy\n\nlayer = numpy.load({str(engine)!r})"
-        return Snippet(code=code, note="It holds the weights, and the block size that won.")

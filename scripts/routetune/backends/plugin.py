@@ -3,12 +3,11 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from string import Template
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple, TypedDict
 
 from routetune.files import Json
-
-COPY_NOTE = "Copy the folder as a whole, and do not rebuild the route: it may come out differently."
 
 
 class Model(NamedTuple):
@@ -42,6 +41,16 @@ class BackendPlugin:
     file_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys that may name files
     model_key: ClassVar[str] = "model"  # the key that says what to tune
     lists_all_knobs: ClassVar[bool] = False  # whether `set_up` adds none but those of precision
+    # For the report: Python that loads $engine, or runs the $loader beside it, and a remark.
+    snippet: ClassVar[str] = "engine = $engine"
+    note: ClassVar[str] = (
+        "Copy the folder as a whole, and do not rebuild the route: it may come out differently."
+    )
+
+    def __init_subclass__(cls) -> None:
+        """Every run reads these, so a mistake must fail the plugin's import, and not those runs."""
+        if not isinstance(cls.keys, Mapping) or cls.model_key not in ("model", *cls.keys):
+            raise TypeError("keys must map each key to its schema, and have any own model_key")
 
     @classmethod
     def normalized(cls, config: Json) -> Json:
@@ -66,11 +75,9 @@ class BackendPlugin:
         return None
 
     @classmethod
-    def loading(cls, engine: Path) -> Snippet | None:
-        """For the report. `engine` is the path of the engine's main file."""
-        return None
-
-
-def literal(path: Path) -> str:
-    """The path as a string in Python source."""
-    return json.dumps(str(path), ensure_ascii=False)
+    def loading(cls, engine: Path) -> Snippet:
+        """`engine` is the path of the engine's main file."""
+        paths = {"engine": engine, "loader": engine.with_name("load.py")}
+        # Python reads a JSON string as the same text.
+        literals = {key: json.dumps(str(path), ensure_ascii=False) for key, path in paths.items()}
+        return Snippet(code=Template(cls.snippet).safe_substitute(literals), note=cls.note)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
 
-from routetune.backends import BACKENDS, backend_class
+from routetune.backends import BACKENDS
 from routetune.backends.base import Backend, Workload
 from routetune.config import Settings
 from routetune.errors import ConfigError, InternalError, KilledError, MachineError, RouteError
@@ -28,6 +29,7 @@ class BackendSpec:
     scratch: Path
     workload: Workload | None = None
     environment: dict[str, str] | None = None  # that its device must have
+    implementation: str = ""  # as MODULE:CLASS, which saves a trial the look-up by name
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Reply:
 def _backend(pickled: bytes) -> Backend:
     """Tasks of one spec share a back end, and so all that it has compiled and loaded."""
     spec: BackendSpec = pickle.loads(pickled)
-    backend = backend_class(spec.settings.backend)(spec.settings, spec.scratch, spec.workload)
+    path = spec.implementation or BACKENDS[spec.settings.backend].implementation
+    backend: Backend = resolve_name(path)(spec.settings, spec.scratch, spec.workload)
     for key, found in backend.environment().items() if spec.environment else ():
         if (expected := (spec.environment or {}).get(key)) != found:
             raise MachineError(

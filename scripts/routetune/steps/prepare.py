@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from routetune.backends import backend_class
+from routetune.backends import BACKENDS, backend_class
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import read_user_text, stamps_of, write_record
@@ -37,6 +37,7 @@ def main(study: Study) -> None:
         source=source_of(study.request.config, workload.identity),
         stamps=stamps_of(p for p in (*files, *parts) if p and scratch not in p.parents),
         listing=listing,
+        implementation=BACKENDS[settings.backend].implementation,
         engine_file=backend.engine_file,
         beside_engine=list(backend.beside_engine),
         scratch=[path.name for path in scratch.iterdir()],

@@ -61,6 +61,7 @@ class Prepared:
     source: Source
     stamps: Stamps  # of the user's files that were read
     listing: str  # a digest of what the folders and globs of samples held
+    implementation: str  # of the back end
     engine_file: str
     beside_engine: list[str]
     scratch: list[str]  # what later jobs need in the scratch folder. All else there is a cache.
@@ -146,7 +147,7 @@ class Published:
 
     study: Json
     trials: list[Json]
-    loading: Snippet | None
+    loading: Snippet
     request_digest: str | None = None  # None where there is work left
     stamps: Stamps = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)

@@ -119,7 +119,8 @@ class Study:
     def backend(self, probing: bool = False) -> Iterator[RemoteBackend]:
         """On a device that it has to itself. Unless `probing`, that must be like the probe's."""
         environment = None if probing else self.probed.environment
-        spec = BackendSpec(self.settings, self.folder.scratch, self.workload, environment)
+        scratch, implementation = self.folder.scratch, self.prepared.implementation
+        spec = BackendSpec(self.settings, scratch, self.workload, environment, implementation)
         patience = self.settings.budget.seconds_waiting
         with device_slot(self.request.pool.slots, patience, self.say) as slot:
             try:

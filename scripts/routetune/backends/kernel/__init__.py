@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from routetune.backends.plugin import BackendPlugin, Model, Snippet, literal
+from routetune.backends.plugin import BackendPlugin, Model
 from routetune.files import Json, read_json
 
 # A kernel takes microseconds to milliseconds, and its sizes come by the thousand.
@@ -13,7 +13,7 @@ _LOADING = """\
 import json
 from pathlib import Path
 
-(launch,) = json.loads(Path({path}).read_bytes())["launches"]
+(launch,) = json.loads(Path($engine).read_bytes())["launches"]
 print(launch["global_size"], launch["local_size"], launch["defines"])"""
 
 
@@ -21,6 +21,8 @@ class KernelPlugin(BackendPlugin):
     suffix: ClassVar[str]  # of its source files
     keys = read_json(Path(__file__).with_name("schema.json"))
     file_keys, model_key = ("kernel",), "kernel"
+    snippet = _LOADING
+    note = "The source that was measured is beside it. A local size of None is the driver's."
 
     @classmethod
     def with_defaults(cls, config: Json) -> Json:
@@ -38,8 +40,3 @@ class KernelPlugin(BackendPlugin):
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         fits = Path(config["kernel"]["source"]).suffix == cls.suffix
         return (0, f"since the kernel's source is a {cls.suffix} file") if fits else None
-
-    @classmethod
-    def loading(cls, engine: Path) -> Snippet:
-        note = "The source that was measured is beside it. A local size of None is the driver's."
-        return Snippet(code=_LOADING.format(path=literal(engine)), note=note)

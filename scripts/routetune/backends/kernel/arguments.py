@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from pathlib import Path
+from typing import Required, TypedDict
 
 import numpy as np
 import psutil
@@ -23,10 +24,25 @@ _KEYS = {
 _BYTES_AN_ELEMENT = 32  # at most, with the copies that are made of it
 
 
+class Declared(TypedDict, total=False):
+    """An entry of kernel.arguments. Where a number may stand, so may a formula."""
+
+    name: Required[str]
+    type: Required[str]
+    shape: list[object] | str | int
+    file: str
+    fill: float | str
+    range: list[float | str]
+    output: bool
+    restore: bool
+    value: float | str
+    local: float | str
+
+
 class Arguments:
     """`sizes` holds each named dimension and each scalar."""
 
-    def __init__(self, given: list[Json], shapes: Json, folder: Path) -> None:
+    def __init__(self, given: list[Declared], shapes: Json, folder: Path) -> None:
         self._folder = folder
         name, times = Counter(one["name"] for one in given).most_common(1)[0]
         if times > 1:
@@ -66,12 +82,12 @@ class Arguments:
                 f"shapes.{name} is {by(shape)}, but its file has {by(self._shapes[name])}."
             )
 
-    def _name_dimensions(self, one: Json) -> None:
+    def _name_dimensions(self, one: Declared) -> None:
         for dimension, size in zip(_dims(one), self._shapes.get(one["name"], ()), strict=False):
             if str(dimension).isidentifier():
                 self.sizes.setdefault(str(dimension), size)
 
-    def _argument(self, one: Json) -> Argument:
+    def _argument(self, one: Declared) -> Argument:
         name, type_, kind = one["name"], one["type"], self._kinds[one["name"]]
         if kind == "local":
             return Argument(name, kind, type_, local=str(one["local"]))
@@ -91,7 +107,7 @@ class Arguments:
         output, restore = one.get("output", False), one.get("restore", True)
         return Argument(name, kind, type_, shape, content, output, restore)
 
-    def _shape(self, one: Json) -> list[int]:
+    def _shape(self, one: Declared) -> list[int]:
         known = self._shapes.get(one["name"])
         declared = [Formula(dim, _place(one, "shape")).size(self.sizes) for dim in _dims(one)]
         if known and declared and known != declared:
@@ -105,7 +121,7 @@ class Arguments:
             raise ConfigError(f"{_place(one)} at {by(shape)} is too large for this machine.")
         return shape
 
-    def _filled(self, one: Json, shape: list[int]) -> Array:
+    def _filled(self, one: Declared, shape: list[int]) -> Array:
         type_ = one["type"]
         fill = one.get("fill", 0 if one.get("output") and "range" not in one else "random")
         if fill != "random":
@@ -119,7 +135,7 @@ class Arguments:
         return arrays.random_array(one["name"], shape, type_, span)
 
 
-def _kind(one: Json, shapes: Json) -> str:
+def _kind(one: Declared, shapes: Json) -> str:
     keys = set(one) | ({"shape"} if one["name"] in shapes else set())
     kinds = [kind for kind, own in _KEYS.items() if keys & own]
     if len(kinds) > 1:
@@ -131,7 +147,7 @@ def _kind(one: Json, shapes: Json) -> str:
     return kinds[0] if kinds else "scalar"
 
 
-def _dims(one: Json) -> list[object]:
+def _dims(one: Declared) -> list[object]:
     shape = one.get("shape", [])
     if isinstance(shape, list):
         return shape
@@ -140,9 +156,9 @@ def _dims(one: Json) -> list[object]:
     )
 
 
-def _formula(one: Json, key: str) -> Formula:
-    return Formula(one[key], _place(one, key))
+def _formula(one: Declared, key: str) -> Formula:
+    return Formula(one.get(key), _place(one, key))
 
 
-def _place(one: Json, *keys: str) -> str:
+def _place(one: Declared, *keys: str) -> str:
     return ".".join(["kernel.arguments", one["name"], *keys])

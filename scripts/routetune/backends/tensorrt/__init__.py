@@ -1,8 +1,6 @@
 """TensorRT through its Python API. `backend` imports without TensorRT, PyCUDA or a driver."""
 
-from pathlib import Path
-
-from routetune.backends.plugin import COPY_NOTE, BackendPlugin, Snippet, literal
+from routetune.backends.plugin import BackendPlugin
 from routetune.files import Json
 
 _LOADING = """\
@@ -10,7 +8,7 @@ import runpy
 
 import tensorrt as trt
 
-engine = runpy.run_path({loader})["load"]()
+engine = runpy.run_path($loader)["load"]()
 context = engine.create_execution_context()
 context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY  # as it was timed"""
 
@@ -18,6 +16,7 @@ context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY  # as it was ti
 class Plugin(BackendPlugin):
     implementation = "routetune.backends.tensorrt.backend:TensorRT"
     needs_gpu = lists_all_knobs = True
+    snippet = _LOADING
     libraries = ("tensorrt", "pycuda")
     remedy = (
         "Run pip install '.[tensorrt]' in a clone of routetune, "
@@ -27,8 +26,3 @@ class Plugin(BackendPlugin):
     @classmethod
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         return (0, "since an NVIDIA GPU is visible") if gpus else None
-
-    @classmethod
-    def loading(cls, engine: Path) -> Snippet:
-        code = _LOADING.format(loader=literal(engine.with_name("load.py")))
-        return Snippet(code=code, note=COPY_NOTE)

@@ -99,17 +99,13 @@ class Trtexec(Backend):
             knobs = database("unknown", [])
         environment = self.environment()
         device = environment.get("device") or self._selected_device(answer)
-        environment = (
-            {"device": device}
-            | environment
-            | {
-                "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
-                "tuner": knobs.get("tuner_version", ""),
-                "knobs": digest(knobs),
-                "program": file_digest(program)[:16],
-            }
-        )
-        return Identity(environment, knobs)
+        versions = {
+            "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
+            "tuner": knobs.get("tuner_version", ""),
+            "knobs": digest(knobs),
+            "program": file_digest(program)[:16],
+        }
+        return Identity({"device": device} | environment | versions, knobs)
 
     def environment(self) -> dict[str, str]:
         """trtexec loads TensorRT as it starts, so the same binary may get another version."""

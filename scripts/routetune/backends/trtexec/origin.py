@@ -4,24 +4,32 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
+from typing import Final, TypedDict
 
 from routetune.backends.base import Workload
 from routetune.backends.trtexec.cache import Cache
 from routetune.errors import ConfigError
-from routetune.files import Json
 
 # Keys of the header. trtexec reads only those that it knows, and appends to the file.
 ORIGIN, OUR_ROWS = "routetune_origin", "routetune_rows"
 ANEW = "Start the sweep again, without --continue"
-_SETTING = ("device", "tensorrt", "plugins")
+_SETTING: Final = ("device", "tensorrt", "plugins")
 
 
-def origin_of(workload: Workload, environment: Mapping[str, str]) -> Json:
+class Origin(TypedDict):
+    sha256: list[str]  # of each file that the command reads
+    device: str | None
+    tensorrt: str | None
+    plugins: str | None
+
+
+def origin_of(workload: Workload, environment: Mapping[str, str]) -> Origin:
     digests = [digest for _, digest in workload.details["digests"]]
-    return {"sha256": digests} | {key: environment.get(key) for key in _SETTING}
+    device, tensorrt, plugins = map(environment.get, _SETTING)
+    return Origin(sha256=digests, device=device, tensorrt=tensorrt, plugins=plugins)
 
 
-def check_origin(cache: Cache, path: Path, workload: Workload, now: Json) -> None:
+def check_origin(cache: Cache, path: Path, workload: Workload, now: Origin) -> None:
     """Digests answer for the rows that routetune wrote, and dates for those that trtexec did."""
     names = [name for name, _ in workload.details["digests"]]
     then, ours = cache.header.get(ORIGIN), cache.header.get(OUR_ROWS)
@@ -38,7 +46,7 @@ def check_origin(cache: Cache, path: Path, workload: Workload, now: Json) -> Non
             )
 
 
-def _check_content(then: object, now: Json, names: list[str], path: Path) -> None:
+def _check_content(then: object, now: Origin, names: list[str], path: Path) -> None:
     if not isinstance(then, dict) or not isinstance(then.get("sha256"), list):
         raise ConfigError(f"{path} has no valid {ORIGIN}. {ANEW}.")
     for name, before, after in zip_longest(names, then["sha256"], now["sha256"]):

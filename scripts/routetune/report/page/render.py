@@ -52,7 +52,7 @@ def _study(published: Json, paths: Paths, results: Path) -> Study:
     read = {key: published["study"][key] for key in ("engine", "policy")}
     summary = paths.hidden(published["study"]) | read
     folder = results / published["study"]["name"]
-    return Study(summary, paths.hidden(published["trials"]), folder, published.get("loading"))
+    return Study(summary, paths.hidden(published["trials"]), folder, published["loading"])
 
 
 def _environment(paths: Paths) -> Environment:
