@@ -106,7 +106,7 @@ def test_the_slurm_plugin_still_backs_off_by_what_we_take_back():
     assert "self.next_seconds_between_status_checks + 10," in source
 
 
-LAYERS = ["cli", "flow", "steps", "study", "execution", "backends", "search", "report"]
+LAYERS = ["testing", "cli", "flow", "steps", "study", "execution", "backends", "search", "report"]
 
 
 def imports(path):

@@ -140,7 +140,8 @@ def test_a_new_method_of_timing_redoes_a_finished_run(project, monkeypatch):
     copy = project.folder / "checkout"
     for name in ("scripts", "workflow", "profiles"):
         shutil.copytree(ROOT / name, copy / name)
-    shutil.copy(ROOT / "Snakefile", copy)
+    for name in ("Snakefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, copy)
     project.use_trtexec().run(routes=A)
     project.new_builds()
     monkeypatch.setattr("tests.project.ROOT", copy)
