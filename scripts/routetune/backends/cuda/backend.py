@@ -1,5 +1,7 @@
 """The cuda back end."""
 
+from functools import cached_property
+
 from routetune.backends.base import Workload
 from routetune.backends.gpu.device import open_device
 from routetune.backends.kernel.backend import KernelBackend
@@ -17,11 +19,12 @@ class Cuda(KernelBackend):
             raise ConfigError(
                 "CUDA's driver chooses no block size, so give the one to beat as kernel.local_size."
             )
-        if "device" in self.settings.kernel:
+        if "device" in self.settings.options["kernel"]:
             raise ConfigError("kernel.device is for OpenCL. Choose with CUDA_VISIBLE_DEVICES.")
         return workload
 
-    def open_device(self) -> KernelDevice:
+    @cached_property
+    def device(self) -> KernelDevice:
         gpu = open_device()
         from routetune.backends.cuda.device import CudaDevice  # it needs the driver
 

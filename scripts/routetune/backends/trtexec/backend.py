@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import cast
 
 from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.trtexec import checking
 from routetune.backends.trtexec.command import THRESHOLD, Command
 from routetune.backends.trtexec.plugins import found_by_loader
-from routetune.backends.trtexec.result import accuracy_of, is_time, timing_of
+from routetune.backends.trtexec.result import Result, accuracy_of, is_time, timing_of
 from routetune.backends.trtexec.sources import Sources
 from routetune.backends.trtexec.targets import check_unread, targets_of
 from routetune.errors import ConfigError, ExpressionError, KilledError, MachineError, RouteError
@@ -34,7 +35,7 @@ class Trtexec(Backend):
 
     @cached_property
     def _command(self) -> Command:
-        return Command(self.settings.trtexec)
+        return Command(self.settings.options.get("trtexec", ["trtexec"]))
 
     def prepare(self) -> Workload:
         self._check_settings()
@@ -69,7 +70,7 @@ class Trtexec(Backend):
 
     def _check_settings(self) -> None:
         settings, blank = self.settings, type(self.settings)()
-        if not settings.trtexec:
+        if "trtexec" not in settings.options:
             raise ConfigError("backend: trtexec needs `trtexec: [trtexec, --onnx=model.onnx]`.")
         keys = ("model", "shapes", "inputs", "values", "references", "plugins", "accuracy")
         for key in (*keys, "objective", "timing"):
@@ -98,17 +99,13 @@ class Trtexec(Backend):
             knobs = database("unknown", [])
         environment = self.environment()
         device = environment.get("device") or self._selected_device(answer)
-        environment = (
-            {"device": device}
-            | environment
-            | {
-                "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
-                "tuner": knobs.get("tuner_version", ""),
-                "knobs": digest(knobs),
-                "program": file_digest(program)[:16],
-            }
-        )
-        return Identity(environment, knobs)
+        versions = {
+            "tensorrt": _found(r"\[TensorRT v(\d+\](?: \[b\d+)?)", answer).replace("] [", " "),
+            "tuner": knobs.get("tuner_version", ""),
+            "knobs": digest(knobs),
+            "program": file_digest(program)[:16],
+        }
+        return Identity({"device": device} | environment | versions, knobs)
 
     def environment(self) -> dict[str, str]:
         """trtexec loads TensorRT as it starts, so the same binary may get another version."""
@@ -168,7 +165,7 @@ class Trtexec(Backend):
         runs = [self._run(f"--loadEngine={folder / self.engine_file}") for folder in engines]
         return [timing_of(result["gpu_time_ms"]) for result in runs]
 
-    def _run(self, *flags: str) -> Json:
+    def _run(self, *flags: str) -> Result:
         path = self.scratch / f"{token()}.json"
         words = [*self._command.words, *flags, f"--tuningResultFile={path}"]
         done = subprocess.run(words, stdin=subprocess.DEVNULL, preexec_fn=end_with_parent)
@@ -185,7 +182,7 @@ class Trtexec(Backend):
             raise RouteError(f"trtexec exited with status {status}")
         if not is_time(result.get("gpu_time_ms")):
             raise RouteError(f"trtexec reported a time of {result.get('gpu_time_ms')}")
-        return result
+        return cast(Result, result)
 
 
 def _found(pattern: str, text: str) -> str:

@@ -1,0 +1,22 @@
+"""Declares the dense back end. Parsing the Snakefile imports this, so it leaves numpy alone."""
+
+from routetune.plugin import BackendPlugin
+
+_KEYS = {
+    "weights": {"type": "string"},
+    "rows": {"type": "integer", "minimum": 1, "default": 64},
+}
+
+
+class DensePlugin(BackendPlugin):
+    implementation = "routetune_example.backend:Dense"
+    libraries = ("numpy",)
+    keys = _KEYS
+    file_keys = ("weights",)
+    model_key = "weights"
+    snippet = "import numpy\n\nlayer = numpy.load($engine)"
+    note = "It holds the weights, and the block size that won."
+
+    @classmethod
+    def offer(cls, config: dict, gpus: int | None) -> tuple[int, str]:
+        return 0, "since the config has weights"
