@@ -46,14 +46,14 @@ def test_min_gain_is_the_least_that_counts():
     assert decide("d", finalists, timer({"d": 10, "a": 9.5}), min_gain=0.1).winner == "d"
 
 
-def test_the_speedup_comes_from_the_duel_alone():
+def test_the_speedup_comes_from_the_paired_test_alone():
     rounds = []
 
-    def lucky_in_the_race(names):
+    def lucky_in_the_selection(names):
         rounds.append(names)
         return {name: {"d": 10, "a": 8 if "d" in names else 4, "b": 9}[name] for name in names}
 
-    verdict = decide("d", entrants(a=8, b=9), lucky_in_the_race)
+    verdict = decide("d", entrants(a=8, b=9), lucky_in_the_selection)
     assert verdict.baseline_ms / verdict.best_ms == pytest.approx(1.25)
     assert rounds[-2:] == [["a", "d"], ["d", "a"]]
 

@@ -3,8 +3,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from routetune.model.graph import default_values, inputs_of, optional_inputs
-from routetune.model.parts.weights import read
+from routetune.model.graph import inputs_of, optional_inputs
+from routetune.model.parts.weights import default_values, read
 
 STORED = {"scale": np.float32([2]), "a": np.full(5000, 3, np.float32), "b": np.ones(5000, "f")}
 

@@ -14,11 +14,10 @@ from routetune.backends.tensorrt.backend import TensorRT
 from routetune.measure.settings import Accuracy
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
-from routetune.model.precision.harm import Harm
 from routetune.model.precision.layout import layout_of
 from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
-from routetune.model.precision.survey import survey
-from routetune.space.ladders import ladders
+from routetune.model.precision.sensitivity import Meter, analyze
+from routetune.space.candidates import candidate_lists
 from tests import graphs, models
 
 CPU, GPU = OnnxRuntime.target, TensorRT.target
@@ -137,21 +136,21 @@ def with_an_outlier():
 
 
 @pytest.mark.parametrize("target, count", [(CPU, 1), (GPU, 3)])
-def test_the_survey_predicts_the_ladder_that_it_makes(tmp_path, target, count):
+def test_the_sensitivities_predict_the_errors_of_the_candidates(tmp_path, target, count):
     model, samples = with_an_outlier()
     layout = layout_of(model, target)
-    found = survey(
-        Flow(model), layout, target, Cpu(tmp_path), samples, Harm(Accuracy(), samples, {})
+    found = analyze(
+        Flow(model), layout, target, Cpu(tmp_path), samples, Meter(Accuracy(), samples, {})
     )
     assert max(found, key=lambda knob: found[knob]["int8"]["harm"]) == "-precision:2.0"
-    made = ladders(layout, found, {knob.name for knob in layout.knobs()}, lambda *_: True)
+    made = candidate_lists(layout, found, {knob.name for knob in layout.knobs()}, lambda *_: True)
     assert len(made) == count
     errors = []
-    for rung in made[-1][:2]:
+    for candidate in made[-1][:2]:
         errors.append(
-            distance(model, lowered(model, target, rung, samples[::2], tmp_path), samples)
+            distance(model, lowered(model, target, candidate, samples[::2], tmp_path), samples)
         )
-        choices = layout.choices(rung).items()
+        choices = layout.choices(candidate).items()
         predicted = sum(found[knob][kind]["harm"] for knob, kind in choices if knob in found)
         assert 0.5 < errors[-1] / predicted**0.5 < 2
     assert errors[1] < errors[0] / 2

@@ -27,7 +27,7 @@ def study(trials, name="model", **fields):
     default = trials[0]
     best = min((one for one in trials if one["eligible"]), key=lambda one: one["time_ms"])
     speedup = default["time_ms"] / best["time_ms"]
-    duel = {t["route_id"]: [t["time_ms"] * f for f in (0.99, 1, 1.02)] for t in (default, best)}
+    paired = {t["route_id"]: [t["time_ms"] * f for f in (0.99, 1, 1.02)] for t in (default, best)}
     undisturbed = {"other_processes": 0, "throttled_samples": 0}
     summary = {
         "name": name,
@@ -51,7 +51,7 @@ def study(trials, name="model", **fields):
         "unfinished": None,
         "best_so_far": None,
         "accuracy": {"metric": "cos", "loss": best["loss"], "threshold": 0.01},
-        "confirmation": {"race_ms": {}, "duel_ms": duel} | undisturbed,
+        "confirmation": {"race_ms": {}, "duel_ms": paired} | undisturbed,
         "shapes": [],
         "effects": [],
         "environment": {"device": "An imaginary device"},

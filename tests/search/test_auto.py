@@ -130,7 +130,7 @@ def test_with_fingerprints_it_needs_no_repeats_and_stops_by_itself():
     assert len(best.changes) <= 4
 
 
-def test_a_leading_group_test_is_built_again_without_its_passengers():
+def test_a_leading_group_test_is_built_again_without_its_changes_of_no_effect():
     _, history = RuntimeStudy(5).tune("auto")
     fastest_first = [seen.route.changes for seen in sorted(history, key=lambda seen: seen.time_ms)]
     group = next(changes for changes in fastest_first if len(changes) > 5)

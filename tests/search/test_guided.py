@@ -9,13 +9,13 @@ from routetune.space.precision import SCREEN
 from routetune.space.space import Space
 from tests.knobs import database
 
-RUNGS = [str(number) for number in range(26)]
+LEVELS = [str(number) for number in range(26)]
 SWITCHES = {f"k{number}": ("[on|off]", "off") for number in range(30)}
 SPACE = Space.parse(
-    " ".join([f"-rung=[{'|'.join(RUNGS)}]", *(f"-{name}=[on|off]" for name in SWITCHES)]),
-    database(rung=(f"[none|{'|'.join(RUNGS)}]", "none"), **SWITCHES),
+    " ".join([f"-level=[{'|'.join(LEVELS)}]", *(f"-{name}=[on|off]" for name in SWITCHES)]),
+    database(level=(f"[none|{'|'.join(LEVELS)}]", "none"), **SWITCHES),
 )
-LADDER = {"ladders": [[{"-rung": rung} for rung in RUNGS]], "steered": frozenset(["-rung"])}
+GUIDE = {"candidates": [[{"-level": level} for level in LEVELS]], "steered": frozenset(["-level"])}
 
 
 def searched(measure, budget=None, **guide):
@@ -33,22 +33,22 @@ def searched(measure, budget=None, **guide):
 
 
 def timing(route, first_accurate=0):
-    rung = int(route.get("-rung", 40))
-    if rung < first_accurate:
+    level = int(route.get("-level", 40))
+    if level < first_accurate:
         return None
-    return (4 + 0.15 * rung) * (0.8 if "-k3" in route else 1) * (1.2 if "-k9" in route else 1)
+    return (4 + 0.15 * level) * (0.8 if "-k3" in route else 1) * (1.2 if "-k9" in route else 1)
 
 
 @pytest.mark.parametrize("first", [0, 1, 7, 25, 26])
 def test_the_fastest_accurate_rung_is_found_in_few_builds(first):
-    best, tried = searched(lambda route: timing(route, first), **LADDER)
-    assert best["-k3"] == "on" and best.get("-rung", "26") == str(first)
-    assert sum(set(route) == {"-rung"} for route in tried) <= (2 if first == 0 else 8)
+    best, tried = searched(lambda route: timing(route, first), **GUIDE)
+    assert best["-k3"] == "on" and best.get("-level", "26") == str(first)
+    assert sum(set(route) == {"-level"} for route in tried) <= (2 if first == 0 else 8)
 
 
 def test_survivors_of_a_part_are_confirmed_on_the_whole():
-    best, tried = searched(timing, part=1, **LADDER)
-    assert best == {"-k3": "on", "-rung": "0"}
+    best, tried = searched(timing, part=1, **GUIDE)
+    assert best == {"-k3": "on", "-level": "0"}
     assert sum(SCREEN not in route for route in tried) <= 6 < len(tried) / 2
 
 
@@ -58,18 +58,18 @@ def test_a_change_that_spoils_only_the_whole_is_left_out():
             return 0.7 * timing(route) if SCREEN in route else None
         return timing(route)
 
-    assert searched(measure, part=1, **LADDER)[0] == {"-k3": "on", "-rung": "0"}
+    assert searched(measure, part=1, **GUIDE)[0] == {"-k3": "on", "-level": "0"}
 
 
 def test_the_whole_is_screened_where_the_part_alone_fails():
     best, tried = searched(
-        lambda route: None if SCREEN in route else timing(route), part=1, **LADDER
+        lambda route: None if SCREEN in route else timing(route), part=1, **GUIDE
     )
-    assert best.items() >= {"-k3": "on", "-rung": "0"}.items()
+    assert best.items() >= {"-k3": "on", "-level": "0"}.items()
     assert sum(SCREEN in route for route in tried) <= 4
 
 
 @pytest.mark.parametrize("budget", [2, 5, 14, 20])
 def test_the_budget_holds_and_the_last_build_is_of_the_whole(budget):
-    _, tried = searched(timing, budget, part=1, **LADDER)
+    _, tried = searched(timing, budget, part=1, **GUIDE)
     assert len(tried) <= budget and SCREEN not in tried[-1]

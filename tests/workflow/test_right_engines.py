@@ -10,7 +10,7 @@ import onnxruntime as ort
 import pytest
 from onnx import helper
 
-from routetune.model.holding import held_out
+from routetune.model.sample_sets import held_out
 from tests import models
 from tests.models import FLOAT, weight
 from tests.workflow.test_onnx_models import QUICK

@@ -22,7 +22,6 @@ from routetune.model.case import Case
 from routetune.model.cautions import cautions
 from routetune.model.checking import Checker
 from routetune.model.derived import Derived
-from routetune.model.evaluation import Infer
 from routetune.model.precision.target import Target
 from routetune.model.rounding import (
     ceilings_of,
@@ -31,7 +30,7 @@ from routetune.model.rounding import (
     with_given,
     with_steps,
 )
-from routetune.model.tensors import Tensors
+from routetune.model.tensors import Infer, Tensors
 from routetune.space.precision import SCREEN, Layout, is_precision
 
 _REPRODUCTIONS = 3
@@ -125,7 +124,7 @@ class InProcess(LoadingBackend):
         return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
 
     def sensitivity(self, kept: Path) -> Json:
-        return self._derived.survey()
+        return self._derived.sensitivities()
 
     def build_ahead(self, spec: TrialSpec, kept: Path) -> None:
         if SCREEN not in spec.route:

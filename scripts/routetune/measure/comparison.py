@@ -26,6 +26,7 @@ from routetune.measure.settings import CHECK, POOLED, Accuracy
 from routetune.measure.tolerance import floor_for
 
 Outputs = Mapping[str, Array]
+Floors = Mapping[str, float]  # by output, the relative distance that rounding explains
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,14 @@ class Expected:
     visible: Outputs = field(default_factory=dict)  # by output, where only some entries count
     made: bool = False  # from other samples, so that it is no evidence of how often things happen
     held_out: bool = False
-    columns: Collection[
-        str
-    ] = ()  # the outputs of rank 1 that have a value for each item of a batch
+    columns: Collection[str] = ()  # outputs of rank 1 with a value for each item of a batch
 
     def shaped(self, name: str, array: Array) -> Array:
         return array[:, None] if name in self.columns else array
 
 
 class Scales:
-    """Each output's, worked out only if an engine differs there."""
+    """The `Scale` of each output, worked out only if an engine differs there."""
 
     def __init__(self, references: Callable[[], Iterable[Expected]]) -> None:
         self._references, self._known = references, dict[tuple[str, bool], Scale]()
@@ -62,9 +61,7 @@ class Scales:
 
 
 class Comparison:
-    def __init__(
-        self, accuracy: Accuracy, scales: Scales, floors: Mapping[str, float] | None = None
-    ) -> None:
+    def __init__(self, accuracy: Accuracy, scales: Scales, floors: Floors | None = None) -> None:
         self._accuracy, self._scales, self._floors = accuracy, scales, floors or {}
         self._seen: dict[str, list[tuple[Expected, Measurement]]] = defaultdict(list)
         self._discrete: set[str] = set()
@@ -111,12 +108,16 @@ class Comparison:
 
 
 def compare(
-    pairs: Iterable[tuple[Outputs, Outputs]],
-    accuracy: Accuracy,
-    floors: Mapping[str, float] | None = None,
+    pairs: Iterable[tuple[Outputs, Outputs]], accuracy: Accuracy, floors: Floors | None = None
 ) -> Json:
     """The record of (outputs, references) pairs that are all at hand."""
     listed = [(ours, Expected(theirs, f"sample {at}")) for at, (ours, theirs) in enumerate(pairs)]
+    return compare_all(listed, accuracy, floors)
+
+
+def compare_all(
+    listed: Sequence[tuple[Outputs, Expected]], accuracy: Accuracy, floors: Floors | None = None
+) -> Json:
     comparison = Comparison(accuracy, Scales(lambda: (one for _, one in listed)), floors)
     for outputs, expected in listed:
         comparison.add(outputs, expected)

@@ -1,7 +1,7 @@
 """Decides between the finalists and the default route, from fresh timings only.
 
-A race picks one challenger. A duel, on new samples, then tests it against the default, so the
-luck that won the race is no part of the reported speedup.
+A selection among the finalists picks one candidate. A paired test on new samples then compares it
+with the default, so the luck that won the selection is no part of the reported speedup.
 """
 
 import math
@@ -19,8 +19,8 @@ TimeRound = Callable[[Sequence[str]], Mapping[str, float]]
 
 LEAST_GAIN = 0.005  # unless the user sets min_gain
 _FAR_BEHIND = 1.25  # such a finalist is timed only if those ahead of it fail
-_RACE_ROUNDS = 5
-_LOOKS = (6, 12, 24)  # pairs of timings after which the duel may end
+_SELECTION_ROUNDS = 5
+_LOOKS = (6, 12, 24)  # pairs of timings after which the paired test may end
 _FALSE_WIN_PER_LOOK = 0.005
 _WIDEST_INTERVAL = 0.1  # a wider one is worth the next look
 
@@ -37,8 +37,8 @@ class Verdict:
     baseline_ms: float
     best_ms: float
     interval: tuple[float, float] = (1.0, 1.0)  # 95%, of the speedup
-    race_ms: dict[str, list[float]] = field(default_factory=dict)
-    duel_ms: dict[str, list[float]] = field(default_factory=dict)
+    race_ms: dict[str, list[float]] = field(default_factory=dict)  # the selection's timings
+    duel_ms: dict[str, list[float]] = field(default_factory=dict)  # and the paired test's
 
 
 def decide(
@@ -50,28 +50,28 @@ def decide(
 ) -> Verdict:
     """`time_round` must raise, not leave it out, where the default fails."""
     least = math.log1p(LEAST_GAIN if min_gain is None else min_gain)
-    race: dict[str, list[float]] = {}
-    duel_ms: dict[str, list[float]] = {}
+    selection_ms: dict[str, list[float]] = {}
+    paired_ms: dict[str, list[float]] = {}
     standing = dict(finalists)
     while standing:
         lead = min(finalist.time_ms for finalist in standing.values())
-        heat = {name: f for name, f in standing.items() if f.time_ms <= _FAR_BEHIND * lead}
-        challenger = _race(heat, time_round, Random(seed), race)
-        duel = _duel(default, challenger, time_round, least) if challenger else None
-        if challenger and duel:
-            duel_ms = {default: duel.default_ms, challenger: duel.route_ms}
-            if duel.bound(_FALSE_WIN_PER_LOOK) > least:
-                interval = math.exp(duel.bound(0.025)), math.exp(duel.bound(0.975))
-                return Verdict(challenger, *duel.typical_ms(), interval, race, duel_ms)
-        # Those that the challenger beat fall with it, unless it fell by crashing.
-        for name in [challenger] if challenger and not duel else heat:
+        close = {name: f for name, f in standing.items() if f.time_ms <= _FAR_BEHIND * lead}
+        candidate = _select(close, time_round, Random(seed), selection_ms)
+        pairs = _paired_test(default, candidate, time_round, least) if candidate else None
+        if candidate and pairs:
+            paired_ms = {default: pairs.default_ms, candidate: pairs.route_ms}
+            if pairs.bound(_FALSE_WIN_PER_LOOK) > least:
+                interval = math.exp(pairs.bound(0.025)), math.exp(pairs.bound(0.975))
+                return Verdict(candidate, *pairs.typical_ms(), interval, selection_ms, paired_ms)
+        # If the candidate lost, so would those that it beat. If it crashed, they may still win.
+        for name in [candidate] if candidate and not pairs else close:
             del standing[name]
-    duel_ms = duel_ms or {default: [time_round([default])[default] for _ in range(3)]}
-    baseline_ms = median(duel_ms[default])
-    return Verdict(default, baseline_ms, baseline_ms, race_ms=race, duel_ms=duel_ms)
+    paired_ms = paired_ms or {default: [time_round([default])[default] for _ in range(3)]}
+    baseline_ms = median(paired_ms[default])
+    return Verdict(default, baseline_ms, baseline_ms, race_ms=selection_ms, duel_ms=paired_ms)
 
 
-def _race(
+def _select(
     finalists: Mapping[str, Finalist],
     time_round: TimeRound,
     random: Random,
@@ -83,7 +83,7 @@ def _race(
         return alive[0]
     times |= {name: [] for name in alive}
     error = 0.0
-    for done in range(1, _RACE_ROUNDS + 1):
+    for done in range(1, _SELECTION_ROUNDS + 1):
         timed = time_round(random.sample(alive, len(alive)))
         alive = [name for name in alive if name in timed]
         for name in alive:
@@ -104,7 +104,7 @@ def _within(names: list[str], times: Mapping[str, list[float]], margin: float) -
     return [name for name in names if math.log(median(times[name]) / lead) <= margin]
 
 
-class _Duel:
+class _Pairs:
     """Pairs of timings. The fifth with the most gain and the fifth with the least are trimmed,
     since a passing load on the machine would otherwise pass for a part of the speedup."""
 
@@ -126,21 +126,23 @@ class _Duel:
         return fmean(gains) + float(stdtrit(len(gains) - 1, quantile)) * error
 
     def _kept(self) -> list[tuple[float, float]]:
-        pairs = sorted(zip(self.default_ms, self.route_ms, strict=True), key=lambda p: p[0] / p[1])
-        return pairs[len(pairs) // 5 : len(pairs) - len(pairs) // 5]
+        both = sorted(zip(self.default_ms, self.route_ms, strict=True), key=lambda p: p[0] / p[1])
+        return both[len(both) // 5 : len(both) - len(both) // 5]
 
 
-def _duel(default: str, challenger: str, time_round: TimeRound, least: float) -> _Duel | None:
-    """None where the challenger crashed."""
-    duel = _Duel()
+def _paired_test(
+    default: str, candidate: str, time_round: TimeRound, least: float
+) -> _Pairs | None:
+    """None where the candidate crashed."""
+    pairs = _Pairs()
     for pair in range(1, _LOOKS[-1] + 1):
-        timed = time_round([challenger, default] if pair % 2 else [default, challenger])
-        if challenger not in timed:
+        timed = time_round([candidate, default] if pair % 2 else [default, candidate])
+        if candidate not in timed:
             return None
-        duel.default_ms.append(timed[default])
-        duel.route_ms.append(timed[challenger])
+        pairs.default_ms.append(timed[default])
+        pairs.route_ms.append(timed[candidate])
         if pair in _LOOKS:
-            narrow = duel.bound(0.975) - duel.bound(0.025) <= _WIDEST_INTERVAL
-            if (narrow and duel.bound(_FALSE_WIN_PER_LOOK) > least) or duel.bound(0.75) <= least:
+            narrow = pairs.bound(0.975) - pairs.bound(0.025) <= _WIDEST_INTERVAL
+            if (narrow and pairs.bound(_FALSE_WIN_PER_LOOK) > least) or pairs.bound(0.75) <= least:
                 break
-    return duel
+    return pairs

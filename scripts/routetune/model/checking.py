@@ -6,15 +6,15 @@ from pathlib import Path
 
 from routetune.errors import ConfigError, RouteError
 from routetune.files import Json, read_json, write_json
-from routetune.measure.comparison import Comparison, Expected, Scales
+from routetune.measure.comparison import Comparison, Expected, Scales, compare_all
 from routetune.measure.settings import Accuracy
 from routetune.measure.tolerance import distance
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.evaluation import Infer, score
+from routetune.model.evaluation import score
 from routetune.model.padding import visible
 from routetune.model.reference import keep_references, load_references, stored_at
-from routetune.model.tensors import Tensors
+from routetune.model.tensors import Infer, Tensors
 from routetune.model.unoptimized import refusal
 
 _FIRST_LOOK = 64  # samples, after which a hopeless engine is given up; then at each doubling
@@ -31,7 +31,7 @@ class Checker:
         self._scales = Scales(lambda: (expected for _, expected in self._searched()))
 
     def screen(self, infer: Infer, is_default: bool) -> Json:
-        """The default route's outputs stand in for any references that there are not."""
+        """Checks the searched samples. The default route's outputs replace missing references."""
         missing = [s for s in self._case.samples if not stored_at(self._kept, s).exists()]
         own: dict[str, Tensors] = {}
         if is_default and missing:
@@ -44,7 +44,7 @@ class Checker:
         return comparison.record()
 
     def differs(self, record: Json) -> bool:
-        """Whether by more than rounding, which does not move a score."""
+        """Whether the outputs differ by more than rounding, and so could change a score."""
         return any(distance(record, n) > self._floors.get(n, 0) for n in record["losses"])
 
     def confirm(
@@ -54,7 +54,7 @@ class Checker:
         scratch: Path,
         hopeless: Callable[[Json], bool],
     ) -> Json:
-        """`reference` opens what gives the outputs that are not stored or given."""
+        """Checks every sample. `reference` opens the model that gives any missing references."""
         comparison, look = self._comparison(), _FIRST_LOOK
         for done, (inputs, expected) in enumerate(self._all(cache(reference), scratch), start=1):
             try:
@@ -78,13 +78,10 @@ class Checker:
         return {"score": found, "model_score": expected, "score_drop": max(expected - found, 0.0)}
 
     def between(self, infer: Infer, reference: Infer) -> Json:
-        """On the searched samples, whatever their stored references are."""
-        inputs = {sample: tensors.load(Path(sample)) for sample in self._case.samples}
-        listed = [self._expected(name, one, reference(one)) for name, one in inputs.items()]
-        comparison = Comparison(self._accuracy, Scales(lambda: listed), self._floors)
-        for one, expected in zip(inputs.values(), listed, strict=True):
-            comparison.add(infer(one), expected)
-        return comparison.record()
+        """Compares two models on the searched samples, and ignores the stored references."""
+        inputs = ((sample, tensors.load(Path(sample))) for sample in self._case.samples)
+        pairs = [(infer(one), self._expected(name, one, reference(one))) for name, one in inputs]
+        return compare_all(pairs, self._accuracy, self._floors)
 
     def against_given(self, infer: Infer) -> Json:
         """On the samples whose references the user gave."""

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from routetune.config import Settings
-from routetune.files import Json, digest, made_once, read_json, remove_folder, write_json
+from routetune.files import digest, made_once, read_json, remove_folder, write_json
 from routetune.model.case import Case
 from routetune.model.precision.target import Target
 from routetune.model.reference import write_references
-from routetune.model.tensors import Tensors
+from routetune.model.tensors import Infer
 from routetune.model.unoptimized import Unoptimized
-from routetune.space.precision import KEEP, Layout
+from routetune.space.precision import KEEP, Layout, Sensitivities
 
 if TYPE_CHECKING:
     from routetune.model.variants import Variants
@@ -55,11 +55,11 @@ class Derived:
     def unoptimized(self, case: Case) -> Unoptimized:
         return Unoptimized(case, self._settings.threads, self._target.runtime_plugins)
 
-    def nudged(self) -> Callable[[Tensors], Tensors]:
+    def nudged(self) -> Infer:
         return self._variants.nudged()
 
-    def survey(self) -> Json:
-        return self._variants.survey(self._settings.accuracy)
+    def sensitivities(self) -> Sensitivities:
+        return self._variants.sensitivities(self._settings.accuracy)
 
     def _once(self, name: str, make: Callable[[Path], Case]) -> Case:
         folder = self._scratch.absolute() / name

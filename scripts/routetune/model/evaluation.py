@@ -5,19 +5,21 @@ import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from routetune.errors import ConfigError, RoutetuneError, nearest
-from routetune.files import read_user_bytes
-from routetune.model.tensors import Tensors, dtype_named
+from routetune.config import Settings
+from routetune.errors import ConfigError, RouteError, RoutetuneError, nearest
+from routetune.files import file_digest, read_user_bytes
+from routetune.model.tensors import Infer, Tensors, dtype_named
+from routetune.model.unoptimized import open_model, session_options
 
-Infer = Callable[[Tensors], Tensors]
 _NOT_DATA = (sys.prefix, sys.base_prefix, "/dev/", "/etc/", "/proc/", "/sys/", "/usr/")
+_MOST_SAMPLES, _MOST_BYTES = 64, 1e9
 
 
 def score(named: str, infer: Infer, types: Mapping[str, str], fixed: Tensors) -> float:
@@ -57,7 +59,7 @@ def score(named: str, infer: Infer, types: Mapping[str, str], fixed: Tensors) ->
 
 
 @contextmanager
-def files_read() -> Iterator[list[Path]]:
+def _files_read() -> Iterator[list[Path]]:
     """The data and the modules that Python reads meanwhile, on which a score depends.
 
     The list is filled as the block ends. What is installed, or is also written, is left out.
@@ -80,3 +82,47 @@ def files_read() -> Iterator[list[Path]]:
         installed = name.startswith(_NOT_DATA) or "site-packages" in name
         if not installed and not name.endswith(".pyc") and Path(name).is_file():
             found.append(Path(name))
+
+
+class Scoring:
+    """The model's own score, and what the function read and ran to get it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        model: Path,
+        plugins: Sequence[str],
+        types: Mapping[str, str],
+        fixed: Tensors,
+    ) -> None:
+        self.score: float | None = None
+        self.samples: list[Tensors] = []  # they serve where the config has no inputs
+        self.files: list[Path] = []
+        self.identity: list[str] = []
+        if not (named := settings.accuracy.evaluate):
+            return
+        file, _, function = named.rpartition(":")
+        try:
+            run = open_model(model, session_options(plugins, settings.threads))
+        except RouteError:
+            pass  # the default route has to give the score
+        else:
+
+            def infer(inputs: Tensors) -> Tensors:
+                self._keep({name: inputs[name] for name in types})
+                return run(inputs)
+
+            try:
+                with _files_read() as self.files:
+                    self.score = score(named, infer, types, fixed)
+            except RouteError as error:
+                raise ConfigError(f"The model fails on what {named} gives it. {error}") from error
+            if not self.samples:
+                raise ConfigError(f"{named} never calls run(), so it says nothing of an engine.")
+        self.files.append(Path(file).expanduser())
+        self.identity = [function, repr(self.score), *sorted(set(map(file_digest, self.files)))]
+
+    def _keep(self, inputs: Tensors) -> None:
+        size = sum(array.nbytes for array in inputs.values())
+        if len(self.samples) < _MOST_SAMPLES and len(self.samples) * size < _MOST_BYTES:
+            self.samples.append(inputs)

@@ -1,16 +1,18 @@
 """What an ONNX graph says of itself."""
 
 import math
+import re
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from routetune.errors import ConfigError
-from routetune.model.tensors import Tensors
+
+_RANDOM = re.compile(r"Bernoulli|Multinomial|Random(Normal|Uniform)(Like)?")
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,6 @@ def optional_inputs(model: onnx.ModelProto) -> list[Port]:
     if len(listed) == len(sizes) and sum(size > 1 for size in sizes.values()) >= 2:
         listed = [value for value in listed if sizes[value.name] == 1]
     return [_port(value) for value in listed]
-
-
-def default_values(model: onnx.ModelProto) -> Tensors:
-    """The stored value of each optional input of an anchored model."""
-    from routetune.model.parts.weights import read_in  # which imports this module
-
-    stored = {tensor.name: tensor for tensor in model.graph.initializer}
-    names = [port.name for port in optional_inputs(model)]
-    return {name: numpy_helper.to_array(read_in(deepcopy(stored[name]))) for name in names}
 
 
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
@@ -94,6 +87,15 @@ def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
             waiting += [graph.node for graph in subgraphs_of(node)]
 
 
+def random_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """A Dropout is random only in training mode, which its third input sets."""
+    return [
+        node
+        for node in nodes_of(model)
+        if _RANDOM.fullmatch(node.op_type) or (node.op_type == "Dropout" and any(node.input[2:]))
+    ]
+
+
 def weights_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     yield from model.graph.initializer
     for node in nodes_of(model):
@@ -102,13 +104,12 @@ def weights_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
             yield from graph.initializer
 
 
+def external_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return list(filter(uses_external_data, weights_of(model)))
+
+
 def external_locations(model: onnx.ModelProto) -> list[str]:
-    locations = {
-        entry.value
-        for tensor in weights_of(model)
-        for entry in tensor.external_data
-        if entry.key == "location" and tensor.data_location == onnx.TensorProto.EXTERNAL
-    }
+    locations = {ExternalDataInfo(tensor).location for tensor in external_weights(model)}
     for location in map(PurePosixPath, locations):
         if location.is_absolute() or ".." in location.parts:
             raise ConfigError(f"The model names weights outside its own folder: {location}")

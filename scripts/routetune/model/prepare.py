@@ -4,31 +4,31 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from routetune.axes import shape_points
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import digest, file_digest
-from routetune.model import chance, tensors
+from routetune.model import tensors
 from routetune.model.case import Case
+from routetune.model.evaluation import Scoring
 from routetune.model.generate import Generator
 from routetune.model.graph import (
-    default_values,
     dtype_name,
     inputs_of,
     nodes_of,
     optional_inputs,
     outputs_of,
+    random_nodes,
     weights_of,
 )
-from routetune.model.holding import Split, split
 from routetune.model.padding import padded_outputs
 from routetune.model.parts.flow import Flow, made_by
-from routetune.model.parts.weights import anchor, save
+from routetune.model.parts.weights import anchor, default_values, save
+from routetune.model.sample_sets import mixed, sample_set, split
 from routetune.model.samples import Samples
-from routetune.model.scenes import mixed, scene_at
-from routetune.model.scoring import Scoring
 from routetune.model.shapes import check_names, written
 from routetune.model.source import read_model
 from routetune.model.tensors import Tensors
@@ -45,9 +45,9 @@ def prepare_case(
     check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
     read = Samples(settings, ports, outputs, default_values(model))
     unlisted = _unlist_weights(model, {port.name for port in ports})
-    random = sorted({node.op_type for node in chance.random_nodes(model)})
+    random = sorted({node.op_type for node in random_nodes(model)})
     if seeded := bool(random and settings.accuracy.seed is not None):
-        chance.seed(model, settings.accuracy.seed or 0)
+        _seed(model, settings.accuracy.seed or 0)
     built_from = save(model, folder / "prepared.onnx") if seeded or unlisted else files
     types = {port.name: port.dtype for port in ports}
     scoring = Scoring(
@@ -56,15 +56,15 @@ def prepare_case(
 
     real, fit = read.real or scoring.samples, settings.fit_inputs or bool(settings.mix)
     points = shape_points(settings.shapes)
-    scenes = [scene_at(model, ports, shapes, real, read.fixed, fit) for shapes in points.values()]
+    sets = [sample_set(model, ports, shapes, real, read.fixed, fit) for shapes in points.values()]
     weights = [weight / sum(settings.mix) for weight in settings.mix]
-    whole = mixed(scenes, weights) if weights else scenes[0]
+    whole = mixed(sets, weights) if weights else sets[0]
     references = _references(read, whole.samples)
     made_up = [port.name for port in ports if not real and port.name not in read.fixed]
 
     groups = (whole.samples, [whole.timed], references)
     contents = [[_digest(arrays) for arrays in group] for group in groups]
-    each = [scene.timed for scene in scenes] if weights else []
+    each = [one.timed for one in sets] if weights else []
     contents += [[*map(_digest, each), *map(str, weights)]] if weights else []
     contents += [[f"seed {settings.accuracy.seed}"]] if seeded else []
     # What is drawn for a sample depends on those before it, and so on which are held out.
@@ -76,11 +76,7 @@ def prepare_case(
         return [str(folder / name) for name in tensors.save_all(folder, kind, group)]
 
     paths = saved("sample", whole.samples)
-    searched, held, few, more = Split(list(range(len(paths))), [], [], [])
-    if real:
-        searched, held, few, more = split(
-            scenes, whole.samples, contents[0], real, bool(settings.shapes)
-        )
+    searched, held, few, more = split(sets, whole.samples, contents[0], real, bool(settings.shapes))
     made = saved("made", [*few, *more])
     names = {id(sample): name for sample, name in zip(read.real, read.names, strict=True)}
     labels = {
@@ -145,6 +141,17 @@ def _unlist_weights(model: onnx.ModelProto, inputs: set[str]) -> int:
     if weights:
         model.ir_version = max(model.ir_version, 4)
     return len(weights)
+
+
+def _seed(model: onnx.ModelProto, number: int) -> None:
+    """Gives each random operator a seed of its own, which a float32 attribute holds exactly."""
+    random = np.random.default_rng(number)
+    for node in random_nodes(model):
+        for attribute in [one for one in node.attribute if one.name == "seed"]:
+            node.attribute.remove(attribute)
+        value = int(random.integers(1, 2**24))
+        typed = value if node.op_type == "Dropout" else float(value)
+        node.attribute.append(onnx.helper.make_attribute("seed", typed))
 
 
 def _plugin(name: str) -> str:

@@ -1,15 +1,17 @@
 """How far rounding alone may take a model's outputs from their references."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from routetune.errors import ConfigError, RouteError
-from routetune.files import Json, read_json_if_whole, write_json
+from routetune.files import read_record, write_json
+from routetune.measure.records import AccuracyRecord
 from routetune.measure.settings import POOLED, SCORE, Accuracy
 from routetune.measure.tolerance import FARTHEST, Tolerance, ceiling_for, distance, floor_for
 from routetune.model.case import Case
 from routetune.model.checking import Checker
-from routetune.model.evaluation import Infer
+from routetune.model.tensors import Infer
 from routetune.model.unoptimized import Unoptimized
 
 # In these, the last bit of a sum can move a value by a whole step of 8 bits.
@@ -43,13 +45,9 @@ def with_steps(
     nudged: Callable[[], Infer],
     kept: Path,
 ) -> dict[str, float]:
-    """The ceilings of a model that quantizes itself, from how far a nudge moves its outputs."""
-    if (record := read_json_if_whole(kept / "nudged.json")) is None:
-        try:
-            record = checker.between(nudged(), cpu.open())
-        except RouteError:  # ONNX Runtime cannot run it
-            return dict.fromkeys(ceilings, FARTHEST)
-        write_json(kept / "nudged.json", record)
+    """The ceilings of a quantized model, from how far slightly changed weights move its outputs."""
+    if not (record := _once(kept / "nudged.json", lambda: checker.between(nudged(), cpu.open()))):
+        return dict.fromkeys(ceilings, FARTHEST)
     moved = {
         name: min(_PER_NUDGE * distance(record, name), _MOST_STEP) for name in record["losses"]
     }
@@ -64,9 +62,10 @@ def with_given(
     cpu: Unoptimized,
     kept: Path,
 ) -> dict[str, float]:
-    """The ceilings beside the user's references. Refuses a model that does not give those."""
+    """The ceilings where the user gave references. Refuses a model that does not match them."""
     widest = {name: max(ceiling, _FARTHEST_GIVEN) for name, ceiling in ceilings.items()}
-    if accuracy.reference != "auto" or (own := _own_record(checker, cpu, kept)) is None:
+    path, runs = kept / "model.json", accuracy.reference == "auto"
+    if not runs or not (own := _once(path, lambda: checker.against_given(cpu.open()))):
         return widest
     if accuracy.threshold is None or accuracy.metric in (*POOLED, SCORE):
         tolerance = Tolerance(accuracy.metric, None, widest, widest)
@@ -80,12 +79,9 @@ def with_given(
     return {name: max(ceiling, 2 * distance(own, name)) for name, ceiling in ceilings.items()}
 
 
-def _own_record(checker: Checker, cpu: Unoptimized, kept: Path) -> Json | None:
-    """None where ONNX Runtime cannot run the model."""
-    if (record := read_json_if_whole(kept / "model.json")) is None:
-        try:
-            record = checker.against_given(cpu.open())
-        except RouteError:
-            return None
-        write_json(kept / "model.json", record)
-    return record
+def _once(path: Path, check: Callable[[], AccuracyRecord]) -> AccuracyRecord | None:
+    """The record that is kept at `path`, or None where ONNX Runtime cannot run the model."""
+    with suppress(RouteError):
+        if not read_record(path, AccuracyRecord):
+            write_json(path, check())
+    return read_record(path, AccuracyRecord)

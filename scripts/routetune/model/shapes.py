@@ -53,8 +53,10 @@ def resolve(
             _check_fits(port, shape, "a sample")
         if port.name in given:
             profiles[port.name] = _given(port, given[port.name], seen)
+        elif len(set(map(len, seen))) > 1:
+            raise ConfigError(f"The samples give '{port.name}' different numbers of dimensions.")
         elif seen:
-            profiles[port.name] = _spanning(port, seen)
+            profiles[port.name] = spanning(seen)
     _link([port for port in ports if port.name in profiles], given, samples, profiles)
     by_symbol = {
         dim: {bound: profiles[port.name][bound][axis] for bound in BOUNDS}
@@ -82,7 +84,7 @@ def resolve(
 def _link(
     ports: Sequence[Port], given: Json, samples: Sequence[Tensors], profiles: dict[str, Profile]
 ) -> None:
-    """A dimension that has a declared one's name, and its size in every sample, has its range."""
+    """A dimension takes a declared one's range if they share a name and every sample's size."""
 
     def axes(declared: bool) -> Iterator[tuple[str, int, tuple[object, ...]]]:
         for port in (port for port in ports if (port.name in given) == declared):
@@ -116,11 +118,9 @@ def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
     return profile
 
 
-def _spanning(port: Port, seen: Sequence[Shape]) -> Profile:
-    if len({len(shape) for shape in seen}) > 1:
-        raise ConfigError(f"The samples give '{port.name}' different numbers of dimensions.")
-    axes = list(zip(*seen, strict=True))
-    return {"min": [min(a) for a in axes], "opt": seen[0], "max": [max(a) for a in axes]}
+def spanning(seen: Sequence[Shape]) -> Profile:
+    axes = list(zip(*seen, strict=False))
+    return {"min": list(map(min, axes)), "opt": seen[0][: len(axes)], "max": list(map(max, axes))}
 
 
 def between(shape: Shape, profile: Profile) -> bool:

@@ -5,10 +5,11 @@ from pathlib import Path, PurePosixPath
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import ExternalDataInfo
 
 from routetune.errors import ConfigError
 from routetune.files import read_user_bytes
-from routetune.model.graph import external_locations, weights_of
+from routetune.model.graph import external_locations, external_weights
 
 _HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<path>.+)")
 
@@ -30,19 +31,14 @@ def read_model(name: str) -> tuple[onnx.ModelProto, list[Path]]:
 
 
 def _check_weights(model: onnx.ModelProto, folder: Path) -> None:
-    for tensor in weights_of(model):
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            place = {entry.key: entry.value for entry in tensor.external_data}
-            path = folder / place["location"]
-            end, size = (
-                int(place.get("offset", 0)) + int(place.get("length", 0)),
-                path.stat().st_size,
+    for tensor in external_weights(model):
+        place = ExternalDataInfo(tensor)
+        path, end = folder / place.location, (place.offset or 0) + (place.length or 0)
+        if (size := path.stat().st_size) < end:
+            raise ConfigError(
+                f"{path} is cut off: it has {size:,} bytes, and the weight '{tensor.name}' "
+                f"ends at {end:,}."
             )
-            if size < end:
-                raise ConfigError(
-                    f"{path} is cut off: it has {size:,} bytes, and the weight '{tensor.name}' "
-                    f"ends at {end:,}."
-                )
 
 
 def parse_model(path: Path) -> onnx.ModelProto:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from routetune.files import read_user_bytes, replacing
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
+Infer = Callable[[Tensors], Tensors]
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

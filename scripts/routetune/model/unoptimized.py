@@ -1,14 +1,15 @@
 """Runs a case's model as it is written, and says what is wrong with a sample that it refuses."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from routetune.errors import ConfigError, RouteError
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.tensors import Tensors
+from routetune.model.tensors import Infer, Tensors
 
 _IN_A_NODE = "returned while running"
 _BAD_INDEX = re.compile(r"out of (data )?(bounds|range)|invalid ind(ex|ice)", re.IGNORECASE)
@@ -16,7 +17,7 @@ _NO_MEMORY = re.compile(r"Failed to allocate memory|bad_alloc")
 
 
 class Unoptimized:
-    """ONNX Runtime on the CPU. `native` says that it builds the engines too."""
+    """ONNX Runtime on the CPU. `native` says that it is the study's back end too."""
 
     def __init__(self, case: Case, threads: int, native: bool) -> None:
         self._case, self._threads, self._native = case, threads, native
@@ -38,25 +39,42 @@ class Unoptimized:
             return []
         return found
 
-    def open(self) -> Callable[[Tensors], Tensors]:
-        import onnxruntime as ort
+    def open(self) -> Infer:
+        plugins = self._case.plugins if self._native else ()
+        return open_model(Path(self._case.model), session_options(plugins, self._threads))
 
-        options, providers = self._options(), ["CPUExecutionProvider"]
-        session = _attempt(lambda: ort.InferenceSession(self._case.model, options, providers))
-        return lambda inputs: _attempt(lambda: run_session(session, inputs))
 
-    def _options(self) -> Any:
-        import onnxruntime as ort
+def session_options(plugins: Iterable[str], threads: int) -> Any:
+    import onnxruntime as ort
 
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = self._threads
-        for plugin in self._case.plugins if self._native else ():
-            try:
-                options.register_custom_ops_library(plugin)
-            except Exception as error:
-                raise ConfigError(f"plugins: {plugin} does not load: {error}") from error
-        return options
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_cpu_mem_arena = False  # an output that is kept would hold on to all of it
+    for plugin in plugins:
+        try:
+            options.register_custom_ops_library(plugin)
+        except Exception as error:
+            raise ConfigError(f"plugins: {plugin} does not load: {error}") from error
+    return options
+
+
+def open_model(path: Path, options: Any, preface: str = "") -> Infer:
+    """The result may be given more tensors than it takes. Its errors begin with `preface`."""
+    import onnxruntime as ort
+
+    with _as_route_error(preface):
+        session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [port.name for port in session.get_inputs()]
+    optional = [port.name for port in session.get_overridable_initializers()]
+
+    @_as_route_error(preface)
+    def run(given: Tensors) -> Tensors:
+        taken = [*names, *(name for name in optional if name in given)]
+        return run_session(session, {name: given[name] for name in taken})
+
+    return run
 
 
 def refusal(case: Case, sample: str, reason: str) -> str:
@@ -83,11 +101,12 @@ def refusal(case: Case, sample: str, reason: str) -> str:
     )
 
 
-def _attempt(action: Callable[[], Any]) -> Any:
+@contextmanager
+def _as_route_error(preface: str) -> Iterator[None]:
     try:
-        return action()
+        yield
     except Exception as error:  # its error classes share no base
-        raise RouteError(" ".join(str(error).split())) from error
+        raise RouteError(preface + " ".join(str(error).split())) from error
 
 
 def run_session(session: Any, inputs: Tensors) -> Tensors:

@@ -10,27 +10,26 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from routetune.files import Json
 from routetune.measure.settings import Accuracy
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.graph import dtype_name, weights_of
 from routetune.model.parts.flow import Flow
-from routetune.model.parts.running import Chain, Cpu, Function
-from routetune.model.parts.weights import read, read_in, save
-from routetune.model.precision.harm import Harm
+from routetune.model.parts.running import Chain, Cpu
+from routetune.model.parts.weights import array_of, read, save
 from routetune.model.precision.lowering import Lowering, kinds_by_tensor
-from routetune.model.precision.survey import survey
+from routetune.model.precision.sensitivity import Meter, analyze
 from routetune.model.precision.target import Target
-from routetune.model.tensors import Tensors
-from routetune.space.precision import Layout
+from routetune.model.shapes import spanning
+from routetune.model.tensors import Infer, Tensors
+from routetune.space.precision import Layout, Sensitivities
 
-_SURVEYED_SAMPLES, _PART_SAMPLES = 8, 5
+_ANALYZED_SAMPLES, _PART_SAMPLES = 8, 5
 _NUDGE = 1e-4
 
 
 class Variants:
-    """A case that a method gives names its files from within the folder that was filled."""
+    """The paths in a returned case are relative to the folder that the method filled."""
 
     def __init__(
         self, case: Case, layout: Layout, target: Target, scratch: Path, threads: int
@@ -55,17 +54,13 @@ class Variants:
         graph = chain.parts[number].graph
         inputs = [{port.name: sample[port.name] for port in graph.input} for sample in values]
 
-        def profile(name: str) -> dict[str, list[int]]:
-            sizes = list(zip(*(sample[name].shape for sample in inputs), strict=False))
-            bounds = {"min": min, "opt": lambda seen: seen[0], "max": max}
-            return {bound: list(map(pick, sizes)) for bound, pick in bounds.items()}  # type: ignore[call-overload]
-
+        shapes = {port.name: [list(one[port.name].shape) for one in inputs] for port in graph.input}
         return replace(
             case,
             model_files=[path.name for path in save(chain.parts[number], folder / "model.onnx")],
             inputs=_types(graph.input),
             outputs=_types(graph.output),
-            profiles={port.name: profile(port.name) for port in graph.input},
+            profiles={name: spanning(seen) for name, seen in shapes.items()},
             samples=tensors.save_all(folder, "sample", inputs[1:]),
             timed=tensors.save_all(folder, "timed", inputs[:1])[0],
             references=tensors.save_all(folder, "given", made[1:]),
@@ -76,24 +71,24 @@ class Variants:
             unanswered=[],
         )
 
-    def nudged(self) -> Function:
+    def nudged(self) -> Infer:
         """The model with its scales and biases moved by a little more than rounding would."""
         model, random = read(Path(self._case.model)), np.random.default_rng(0)
         for tensor in weights_of(model):
             if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) < 2:
-                array = numpy_helper.to_array(read_in(tensor))
+                array = array_of(tensor)
                 # Whole numbers may be sizes or exponents, which must stay whole.
                 nudge = _NUDGE * random.uniform(-1, 1, array.shape) * (array != array.round())
                 moved = np.asarray(array * (1 + nudge), np.float32)
                 tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
         return self._cpu.open(model)
 
-    def survey(self, accuracy: Accuracy) -> Json:
+    def sensitivities(self, accuracy: Accuracy) -> Sensitivities:
         own = [sample for sample in self._case.samples if not self._case.is_made(sample)]
-        some = own[:: max(1, len(own) // _SURVEYED_SAMPLES)][:_SURVEYED_SAMPLES]
+        some = own[:: max(1, len(own) // _ANALYZED_SAMPLES)][:_ANALYZED_SAMPLES]
         samples = list(_loaded([*some, *filter(self._case.is_made, self._case.samples)]))
-        harm = Harm(accuracy, samples, self._case.padded)
-        return survey(self._flow, self._layout, self._target, self._cpu, samples, harm)
+        meter = Meter(accuracy, samples, self._case.padded)
+        return analyze(self._flow, self._layout, self._target, self._cpu, samples, meter)
 
     @cached_property
     def _flow(self) -> Flow:

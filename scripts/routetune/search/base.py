@@ -38,8 +38,8 @@ class Effect:
 class Guide:
     """What is known of a model beyond its knobs."""
 
-    ladders: Sequence[Sequence[Mapping[str, str]]] = ()  # each from the fastest to the safest
-    steered: frozenset[str] = frozenset()  # the knobs that are left to the ladders
+    candidates: Sequence[Sequence[Mapping[str, str]]] = ()  # lists of precisions, fastest first
+    steered: frozenset[str] = frozenset()  # the knobs that are left to the candidates
     part: int | None = None  # one that can stand in for the whole model
 
 

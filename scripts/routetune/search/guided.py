@@ -22,8 +22,8 @@ class Guided(Search):
     learns = True
 
     def propose(self, history: History, remaining: int | None) -> list[Route]:
-        if rungs := self._climb(history):
-            return rungs[:remaining]
+        if candidates := self._bisect(history):
+            return candidates[:remaining]
         whole = self._around(self._base(history))
         part = self._on_part(whole, history, remaining)
         if part is None:
@@ -40,38 +40,38 @@ class Guided(Search):
 
     def builds_on(self, history: History, wary: bool) -> Route | None:
         base = self._base(history)
-        return base if base != self.space.baseline and (wary or not self._climb(history)) else None
+        return base if base != self.space.baseline and (wary or not self._bisect(history)) else None
 
     def effects(self, history: History) -> list[Effect]:
         whole = self._around(self._base(history))
         stage = self._on_part(whole, history, remaining=0) or whole
         return stage.effects(_within(stage, history))
 
-    def _ladders(self) -> list[list[Route]]:
-        routes = ([self.space.make(rung) for rung in rungs] for rungs in self.problem.guide.ladders)
-        return [list(filter(self.problem.allows, ladder)) for ladder in routes]
+    def _candidates(self) -> list[list[Route]]:
+        lists = (map(self.space.make, listed) for listed in self.problem.guide.candidates)
+        return [list(filter(self.problem.allows, routes)) for routes in lists]
 
-    def _climb(self, history: History) -> list[Route]:
-        """Narrows each ladder down to its first rung that passes."""
+    def _bisect(self, history: History) -> list[Route]:
+        """Narrows each list of precision candidates down to the first one that passes."""
         passed = {seen.route: seen.time_ms is not None for seen in history}
-        ladders, routes = self._ladders(), []
-        for ladder in ladders:
-            high = next((at for at, rung in enumerate(ladder) if passed.get(rung)), len(ladder))
-            low = max((at + 1 for at in range(high) if ladder[at] in passed), default=0)
-            ways = max(1, self.problem.batch // (2 * len(ladders))) + 1
+        lists, routes = self._candidates(), []
+        for listed in lists:
+            high = next((at for at, route in enumerate(listed) if passed.get(route)), len(listed))
+            low = max((at + 1 for at in range(high) if listed[at] in passed), default=0)
+            ways = max(1, self.problem.batch // (2 * len(lists))) + 1
             places = [low + (high - low) * way // ways for way in range(1, ways)]
-            if low == 0:  # the fastest rung, which often settles it
-                places = [0, *places[1:]] if high == len(ladder) else [0, *places]
-            routes += [ladder[at] for at in places if at < high]
+            if low == 0:  # the fastest candidate, which often settles it
+                places = [0, *places[1:]] if high == len(listed) else [0, *places]
+            routes += [listed[at] for at in places if at < high]
         return list(dict.fromkeys(routes))
 
     def _base(self, history: History) -> Route:
-        candidates = {self.space.baseline}.union(*self._ladders())
+        candidates = {self.space.baseline}.union(*self._candidates())
         times = {s.route: s.time_ms for s in history if s.time_ms and s.route in candidates}
         return min(times, key=times.__getitem__, default=self.space.baseline)
 
     def _around(self, base: Route) -> Auto:
-        """A search of the knobs that no ladder sets, with the others fixed as in `base`."""
+        """A search of the knobs that no candidate sets, with the others fixed as in `base`."""
         steered, values = self.problem.guide.steered, base.as_dict()
         terms = [
             Term(term.knob, (values[term.name],), fixed=True) if term.name in steered else term

@@ -7,6 +7,9 @@ by number, so any change to how a model is cut must raise `_METHOD` in steps/pro
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypedDict
+
+import msgspec
 
 from routetune.files import Json
 from routetune.space.knobs import Knob
@@ -18,8 +21,8 @@ SCREEN = "-screened_part"  # in a route that is tried on one part instead of the
 @dataclass(frozen=True)
 class Kind:
     dtype: str
-    smooth: bool = False  # moves outlier channels' size from the activations into the weights
-    rows: bool = False  # scales each row of the activations, such as a token, by itself
+    smooth: bool = False  # SmoothQuant, which moves outlier channels' size into the weights
+    rows: bool = False  # per-token scaling, which gives each row of the activations its own scale
 
 
 KINDS = {
@@ -31,7 +34,15 @@ KINDS = {
     "int8_rows": Kind("int8", rows=True),
     "int8_both": Kind("int8", smooth=True, rows=True),
 }
-HALVES = ("fp16", "bf16")
+FLOAT16_KINDS = ("fp16", "bf16")
+
+
+class Sensitivity(TypedDict):
+    harm: float  # the squared relative error that it adds to the model's outputs
+    saving: float  # in multiplications
+
+
+Sensitivities = dict[str, dict[str, Sensitivity]]  # by an operator's knob, then by kind
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Operator:
     dynamic: bool  # whether int8 takes its activations' range as it runs, or from the samples
 
     def taking(self, kind: str) -> str:
-        """What it becomes when it is asked for a kind that it may not have."""
+        """The nearest kind that it supports: the one asked for, plain int8, or `keep`."""
         plain = "int8" if KINDS[kind].dtype == "int8" else KEEP
         return next((near for near in (kind, plain) if near in self.kinds), KEEP)
 
@@ -58,8 +69,8 @@ class Part:
 
     @property
     def light_kinds(self) -> list[str]:
-        """Those that its other nodes can take."""
-        return [KEEP, *(k for k in HALVES if any(k in one.kinds for one in self.operators))]
+        """The kinds that its light nodes, which are all but the operators, can take."""
+        return [KEEP, *(k for k in FLOAT16_KINDS if any(k in one.kinds for one in self.operators))]
 
 
 @dataclass(frozen=True)
@@ -69,12 +80,7 @@ class Layout:
 
     @classmethod
     def of(cls, document: Json | None) -> "Layout":
-        def part(row: Json) -> Part:
-            operators = [Operator(**one) for one in row["operators"]]
-            return Part(row["knob"], row["signature"], row["nodes"], operators)
-
-        document = document or {"kinds": [], "parts": []}
-        return cls(document["kinds"], [part(row) for row in document["parts"]])
+        return msgspec.convert(document or {"kinds": [], "parts": []}, cls)
 
     @property
     def tunable(self) -> list[Part]:
@@ -98,7 +104,7 @@ class Layout:
                 yield knob(one.knob, [one], f"The precision of the {one.type} for {one.tensor}.")
 
     def choices(self, route: Mapping[str, str]) -> dict[str, str]:
-        """By knob, what each operator comes to, and each tunable part's other nodes."""
+        """By knob, the resolved kind of each operator and of each tunable part's light nodes."""
 
         def asked(knob: str, above: str) -> str:
             return above if route.get(knob, INHERIT) == INHERIT else route[knob]
@@ -107,12 +113,12 @@ class Layout:
         for part in self.tunable:
             kind = asked(part.knob, root)
             light = root if KINDS[kind].dtype == "int8" else kind
-            chosen[part.knob] = light if light in HALVES else KEEP
+            chosen[part.knob] = light if light in FLOAT16_KINDS else KEEP
             chosen |= {one.knob: one.taking(asked(one.knob, kind)) for one in part.operators}
         return chosen
 
     def spelling(self, choices: Mapping[str, str], free: Collection[str]) -> dict[str, str]:
-        """A short route that comes to these choices, as far as the knobs in `free` can say."""
+        """A short route that resolves to these choices, and sets only the knobs in `free`."""
         roots = [kind for kind in (KEEP, *self.kinds) if kind in {KEEP, *choices.values()}]
         routes = []
         for root in roots:

@@ -1,7 +1,7 @@
 """What a search is told of a run's model."""
 
 from routetune.search.base import Guide
-from routetune.space.ladders import ladders
+from routetune.space.candidates import candidate_lists
 from routetune.space.precision import ROOT, is_precision
 from routetune.study.study import Study
 
@@ -9,14 +9,14 @@ from routetune.study.study import Study
 def guide_of(study: Study) -> Guide:
     steered, layout = frozenset(study.probed.steered), study.layout
     if sensitivity := study.probed.sensitivity:
-        rungs = ladders(layout, sensitivity, steered, study.policies.permits)
+        candidates = candidate_lists(layout, sensitivity, steered, study.policies.permits)
     else:
         kinds = [
             kind for kind in layout.kinds if steered and kind in (study.knobs[ROOT].values or ())
         ]
-        rungs = [[{ROOT: kind}] for kind in kinds]
+        candidates = [[{ROOT: kind}] for kind in kinds]
     varied = {term.name for term in study.space.terms if term.alternatives} - steered
     # One part, at one shape, says nothing of another's precision or of other shapes.
     screens = study.settings.screen_on == "part" and not study.settings.mix
     screens &= not any(map(is_precision, varied))
-    return Guide(rungs, steered, layout.repeated_part() if screens else None)
+    return Guide(candidates, steered, layout.repeated_part() if screens else None)

@@ -61,7 +61,7 @@ class Planner:
 
         per_slot = max(study.workload.per_job, min(self.per_job, _MOST_UNSEEN_PER_JOB))
         guide, operators = guide_of(study), study.workload.operators
-        if guide.ladders:
+        if guide.candidates:
             operators = [*(operators or ()), "QuantizeLinear"]
         problem = Problem(
             space,

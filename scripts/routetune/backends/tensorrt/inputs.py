@@ -10,9 +10,9 @@ import numpy as np
 from routetune.errors import ConfigError
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.graph import default_values, inputs_of, outputs_of
+from routetune.model.graph import inputs_of, outputs_of
 from routetune.model.parts.framing import require
-from routetune.model.parts.weights import read, save
+from routetune.model.parts.weights import default_values, read, save
 
 
 class Inputs:

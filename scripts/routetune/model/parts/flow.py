@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from onnx import NodeProto, TensorProto, helper
@@ -19,7 +20,7 @@ SMALL = 64  # elements. Shape inference reads constants of up to this size.
 
 
 class Flow:
-    """Nodes go by their place in an order in which each follows those that feed it."""
+    """A node is identified by its place in topological order."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model, graph = model, model.graph
@@ -36,7 +37,7 @@ class Flow:
         for at, node in enumerate(self.nodes):
             for name in self.reads[at]:
                 self.readers[name].append(at)
-            if self.constants.issuperset(self.reads[at]) and _repeats_itself(node):
+            if self.constants.issuperset(self.reads[at]) and _is_deterministic(node):
                 self.constants.update(made_by(node))
             else:
                 self.working.append(at)
@@ -53,11 +54,9 @@ class Flow:
         ]
         inputs = [*(value for value in graph.input if value.name not in self.weights), *weights]
         bare = frame_of(model)
-        bare.graph.CopyFrom(
-            helper.make_graph(
-                self.nodes, "bare", inputs, graph.output, small, None, graph.value_info
-            )
-        )
+        own = helper.make_graph(self.nodes, "bare", inputs, graph.output, small)
+        bare.graph.CopyFrom(own)
+        bare.graph.value_info.extend(graph.value_info)
         bare.functions.extend(model.functions)
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             bare = onnx.shape_inference.infer_shapes(bare)
@@ -98,7 +97,7 @@ class Flow:
 
     @cached_property
     def trunk(self) -> list[int]:
-        """The nodes that work on what the weights have acted on. Masks and shapes are not."""
+        """The nodes downstream of a weight. Those that compute masks and shapes are not."""
         heavy, carried, trunk = set(self.heavy), set[str](), []
         for at in self.working:
             node = self.nodes[at]
@@ -122,7 +121,7 @@ class Flow:
 
 
 def frame_of(model: onnx.ModelProto) -> onnx.ModelProto:
-    """All that a model says of itself, with its inputs and outputs, but nothing between them.
+    """A model's metadata, inputs and outputs, without its nodes.
 
     Its only initializers are the stored values of optional inputs.
     """
@@ -166,23 +165,20 @@ def defined_in(graph: onnx.GraphProto) -> set[str]:
 
 
 def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
-    """As they are listed, unless one comes before a node that feeds it."""
+    """The topological order that is closest to the order given."""
     maker = {name: at for at, node in enumerate(nodes) for name in made_by(node)}
-    waiting = [{maker[name] for name in reads_of(node) if name in maker} for node in nodes]
-    followers: dict[int, list[int]] = defaultdict(list)
-    for at, makers in enumerate(waiting):
-        for earlier in makers:
-            followers[earlier].append(at)
-    ready, ordered = [at for at, makers in enumerate(waiting) if not makers], []
-    while ready:
+    feeding = ({maker[name] for name in reads_of(node) if name in maker} for node in nodes)
+    sorter, ready, ordered = TopologicalSorter(dict(enumerate(feeding))), list[int](), []
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        name = made_by(nodes[min(error.args[1])])[0]
+        raise ConfigError(f"The model has a cycle, which '{name}' depends on.") from error
+    while sorter.is_active():
+        for at in sorter.get_ready():
+            heapq.heappush(ready, at)
         ordered.append(nodes[at := heapq.heappop(ready)])
-        for later in followers[at]:
-            waiting[later].remove(at)
-            if not waiting[later]:
-                heapq.heappush(ready, later)
-    if len(ordered) < len(nodes):
-        stuck = next(node for node, makers in zip(nodes, waiting, strict=True) if makers)
-        raise ConfigError(f"The model has a cycle, which '{made_by(stuck)[0]}' depends on.")
+        sorter.done(at)
     return ordered
 
 
@@ -195,7 +191,7 @@ def needed(ordered: Sequence[NodeProto], outputs: Iterable[str]) -> list[NodePro
     return kept[::-1]
 
 
-def _repeats_itself(node: NodeProto) -> bool:
+def _is_deterministic(node: NodeProto) -> bool:
     """Whether each part may compute it for itself and get the same."""
     plain = node.domain in ("", "ai.onnx") and not any(subgraphs_of(node))
     return plain and not node.op_type.startswith(_RANDOM)

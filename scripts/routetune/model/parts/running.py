@@ -1,23 +1,19 @@
 """Runs models that are held in memory on the CPU, as they are written."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
-import onnxruntime as ort
 
-from routetune.errors import RouteError
-from routetune.model.graph import default_values
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract_parts
 from routetune.model.parts.flow import Flow
-from routetune.model.parts.weights import save
-from routetune.model.tensors import Tensors
-from routetune.model.unoptimized import run_session
-
-Function = Callable[[Tensors], Tensors]  # it may be given more than it takes
+from routetune.model.parts.weights import default_values, save
+from routetune.model.tensors import Infer, Tensors
+from routetune.model.unoptimized import open_model, session_options
 
 
 class Cpu:
@@ -26,39 +22,16 @@ class Cpu:
     def __init__(self, folder: Path, plugins: Iterable[str] = (), threads: int = 1) -> None:
         self.folder, self._plugins, self._threads = folder, list(plugins), threads
 
-    def options(self, level: Any = ort.GraphOptimizationLevel.ORT_DISABLE_ALL) -> Any:
-        options = ort.SessionOptions()
-        options.graph_optimization_level = level
-        options.intra_op_num_threads, options.log_severity_level = self._threads, 4
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_cpu_mem_arena = False  # an output that is kept would hold on to all of it
-        for plugin in self._plugins:
-            options.register_custom_ops_library(plugin)
-        return options
+    def options(self) -> Any:
+        return session_options(self._plugins, self._threads)
 
-    def run(self, model: onnx.ModelProto, samples: Iterable[Tensors]) -> Iterator[Tensors]:
-        return map(self.open(model), samples)
-
-    def open(self, model: onnx.ModelProto) -> Function:
-        copy = onnx.ModelProto()
-        copy.CopyFrom(model)
+    def open(self, model: onnx.ModelProto) -> Infer:
         with TemporaryDirectory(dir=self.folder) as folder:
-            save(copy, path := Path(folder) / "model.onnx", outside=True)
-            del copy
+            save(deepcopy(model), path := Path(folder) / "model.onnx", outside=True)
             return self.open_file(path)
 
-    def open_file(self, path: Path) -> Function:
-        session = _attempt(
-            lambda: ort.InferenceSession(path, self.options(), ["CPUExecutionProvider"])
-        )
-        names = [port.name for port in session.get_inputs()]
-        optional = [port.name for port in session.get_overridable_initializers()]
-
-        def run(given: Tensors) -> Tensors:
-            taken = [*names, *(name for name in optional if name in given)]
-            return run_session(session, {name: given[name] for name in taken})
-
-        return lambda given: _attempt(lambda: run(given))
+    def open_file(self, path: Path) -> Infer:
+        return open_model(path, self.options(), "ONNX Runtime cannot run it: ")
 
 
 class Chain:
@@ -69,10 +42,10 @@ class Chain:
         self.parts = extract_parts(flow, [part.nodes for part in self.cuts])
         self._outputs, self._cpu = flow.outputs, cpu
         self._defaults = default_values(flow.model)
-        self._opened: dict[int, Function] = {}
+        self._opened: dict[int, Infer] = {}
 
     def walk(self, samples: Sequence[Tensors]) -> Iterator[tuple[list[Tensors], list[Tensors]]]:
-        """For each part, all that is still needed before it runs, and what it makes."""
+        """For each part, the tensors that are live before it runs, and its outputs."""
         values = [self._defaults | sample for sample in samples]
         for number, part in enumerate(self.parts):
             fit(part.graph.input, values)
@@ -83,7 +56,7 @@ class Chain:
             values = self._carried(number, values, made)
 
     def finish(self, number: int, values: list[Tensors], made: list[Tensors]) -> list[Tensors]:
-        """The model's outputs, had a part made this of the values that `walk` gave for it."""
+        """The model's outputs if a part, given the `values` of `walk`, had produced `made`."""
         values = self._carried(number, values, made)
         for later in range(number + 1, len(self.parts)):
             if later not in self._opened:
@@ -115,10 +88,3 @@ def fit(ports: Iterable[onnx.ValueInfoProto], samples: Sequence[Tensors]) -> Non
         for dim, sizes in zip(tensor.shape.dim, zip(*shapes, strict=True), strict=True):
             if dim.HasField("dim_value") and {dim.dim_value} != set(sizes):
                 dim.Clear()
-
-
-def _attempt(action: Callable[[], Any]) -> Any:
-    try:
-        return action()
-    except Exception as error:  # its error classes share no base
-        raise RouteError(f"ONNX Runtime cannot run it: {error}") from error

@@ -1,17 +1,22 @@
-"""Moves external weights from file to file, a block at a time."""
+"""Moves external weights from file to file, a block at a time.
+
+A model is *anchored* when it names its external weights by absolute paths.
+"""
 
 import hashlib
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from routetune.errors import ConfigError
-from routetune.model.graph import weights_of
+from routetune.model.graph import external_weights, optional_inputs
 from routetune.model.parts.flow import SMALL
 from routetune.model.source import parse_model
+from routetune.model.tensors import Array, Tensors
 
 _BLOCK = 1 << 24
 _ALIGNMENT = 4096  # lets a runtime map a tensor instead of reading it
@@ -23,7 +28,7 @@ def read(path: Path) -> onnx.ModelProto:
 
 def anchor(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     """Has the model name its external weights by their full paths, and reads in the small ones."""
-    for tensor in _external(model):
+    for tensor in external_weights(model):
         place = _place(tensor)
         _point(tensor, place | {"location": str(folder.absolute() / place["location"])})
         if math.prod(tensor.dims) <= SMALL:
@@ -39,9 +44,20 @@ def read_in(tensor: TensorProto) -> TensorProto:
     return tensor
 
 
+def array_of(tensor: TensorProto) -> Array:
+    """The values of a tensor of an anchored model, which is left as it is."""
+    return numpy_helper.to_array(read_in(deepcopy(tensor)) if tensor.external_data else tensor)
+
+
+def default_values(model: onnx.ModelProto) -> Tensors:
+    """The stored value of each optional input of an anchored model."""
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    return {port.name: array_of(stored[port.name]) for port in optional_inputs(model)}
+
+
 def self_contained(model: onnx.ModelProto) -> onnx.ModelProto:
     """An anchored model, with all its weights read in."""
-    for tensor in _external(model):
+    for tensor in external_weights(model):
         read_in(tensor)
     return model
 
@@ -49,7 +65,7 @@ def self_contained(model: onnx.ModelProto) -> onnx.ModelProto:
 def unite(models: list[onnx.ModelProto]) -> None:
     """Points equal weights of one name at one place, so that joining the models keeps one copy."""
     namesakes: dict[str, list[TensorProto]] = {}
-    for tensor in (tensor for model in models for tensor in _external(model)):
+    for tensor in (tensor for model in models for tensor in external_weights(model)):
         namesakes.setdefault(tensor.name, []).append(tensor)
     for tensors in namesakes.values():
         places: dict[bytes, dict[str, str]] = {}
@@ -67,7 +83,7 @@ def save(model: onnx.ModelProto, path: Path, outside: bool = False) -> list[Path
     """
     beside = path.with_suffix(".weights")
     large = (t for t in model.graph.initializer if t.raw_data and math.prod(t.dims) > SMALL)
-    moved = [*_external(model), *(large if outside else ())]
+    moved = [*external_weights(model), *(large if outside else ())]
     if moved:
         with beside.open("wb") as stream:
             for tensor in moved:
@@ -78,10 +94,6 @@ def save(model: onnx.ModelProto, path: Path, outside: bool = False) -> list[Path
     path.write_bytes(model.SerializeToString())
     anchor(model, path.parent)
     return [path, beside] if moved else [path]
-
-
-def _external(model: onnx.ModelProto) -> list[TensorProto]:
-    return [tensor for tensor in weights_of(model) if tensor.data_location == TensorProto.EXTERNAL]
 
 
 def _place(tensor: TensorProto) -> dict[str, str]:

@@ -4,17 +4,17 @@ The nodes of one kind are taken out as a model of their own, converted whole, an
 again. So a converter never sees a node that it should leave alone.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
 
 from routetune.errors import RouteError
-from routetune.model.graph import default_values, opset_of
+from routetune.model.graph import opset_of
 from routetune.model.interface import restore_interface
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract
@@ -22,29 +22,28 @@ from routetune.model.parts.flow import Flow, frame_of, made_by
 from routetune.model.parts.framing import converted
 from routetune.model.parts.join import join
 from routetune.model.parts.running import Cpu
-from routetune.model.parts.weights import read_in
+from routetune.model.parts.weights import array_of, default_values
 from routetune.model.precision import quantizers
-from routetune.model.precision.evening import Evening
-from routetune.model.precision.halves import can_halve, halved
+from routetune.model.precision.float16 import supports_16_bits, to_16_bits
 from routetune.model.precision.layout import is_product
 from routetune.model.precision.ranges import masks_of, wide_nodes
+from routetune.model.precision.smoothing import Smoothing
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors
-from routetune.space.precision import HALVES, KEEP, KINDS, Layout
+from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Layout
 
-T = TypeVar("T")
 _MOST_CALIBRATION, _PROBED = 64, 8
 # Between two int8 convolutions these stay in int8, which saves converting back and forth.
 _FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
 
 
-def calibration_share(samples: Sequence[T]) -> Sequence[T]:
-    """Every other one, if there are four, so that the check sees some that set no range."""
+def calibration_share(samples: Sequence[Tensors]) -> Sequence[Tensors]:
+    """Of four or more samples, every other one, so that some are checked but never calibrate."""
     return (samples[::2] if len(samples) >= 4 else samples)[:_MOST_CALIBRATION]
 
 
 def kinds_by_tensor(flow: Flow, layout: Layout, choices: Mapping[str, str]) -> dict[str, str]:
-    """What `Layout.choices` comes to for each node, which goes by its first output."""
+    """Each node's kind under `Layout.choices`, keyed by the node's first output."""
     kinds: dict[str, str] = {}
     for part, listed in zip(cut(flow), layout.parts, strict=True):
         light = choices.get(listed.knob, KEEP)
@@ -64,19 +63,19 @@ class Lowering:
         flow = Flow(self._recent_enough(model, kinds))
         if pieces := self._quantized(flow, kinds):
             flow = Flow(_replaced(flow, pieces))
-        pieces = [piece for half in HALVES if (piece := self._halved(flow, kinds, half))]
+        pieces = [piece for kind in FLOAT16_KINDS if (piece := self._in_16_bits(flow, kinds, kind))]
         lowered = _replaced(flow, pieces) if pieces else flow.model
         restore_interface(lowered, frame_of(model))
         return lowered
 
-    def _halved(self, flow: Flow, kinds: Mapping[str, str], half: str) -> "_Piece | None":
-        if not (nodes := _half_nodes(flow, kinds, half)):
+    def _in_16_bits(self, flow: Flow, kinds: Mapping[str, str], kind: str) -> "_Piece | None":
+        if not (nodes := _nodes_of_kind(flow, kinds, kind)):
             return None
-        dtype, masks = KINDS[half].dtype, masks_of(flow)
+        dtype, masks = KINDS[kind].dtype, masks_of(flow)
         wide = wide_nodes(flow, dtype, masks, lambda n: islice(self._values(flow, n), _PROBED))
         if not (nodes := [at for at in nodes if at not in wide]):
             return None
-        return nodes, halved(extract(flow, nodes, given=masks), dtype, masks)
+        return nodes, to_16_bits(extract(flow, nodes, given=masks), dtype, masks)
 
     def _recent_enough(self, model: onnx.ModelProto, kinds: Mapping[str, str]) -> onnx.ModelProto:
         # Q/DQ has a scale for each channel from 13 on and FP16 from 19 on. Conv has BF16 from 22.
@@ -103,17 +102,15 @@ class Lowering:
         return {"Gemm": "MatMul"}.get(node.op_type, node.op_type) in self._target.calibrated
 
     def _quantized(self, flow: Flow, kinds: Mapping[str, str]) -> list["_Piece"]:
-        groups: dict[tuple[bool, bool], list[int]] = {}
+        groups: dict[tuple[bool, bool], list[int]] = defaultdict(list)
         for at in flow.lowerable:
             if KINDS[kinds.get((node := flow.nodes[at]).output[0], KEEP)].dtype == "int8":
-                groups.setdefault((is_product(flow, node), self._is_calibrated(node)), []).append(
-                    at
-                )
+                groups[is_product(flow, node), self._is_calibrated(node)].append(at)
         pieces = []
         for (products, calibrated), nodes in groups.items():
             if calibrated and not products:
                 nodes = _with_followers(flow, nodes, () if self._target.inputs_only else _FOLLOWERS)
-            piece = self._evened(flow, nodes, kinds) if products else extract(flow, nodes)
+            piece = self._smoothed(flow, nodes, kinds) if products else extract(flow, nodes)
             if calibrated:
                 inputs = self._values(flow, [value.name for value in piece.graph.input])
                 piece = quantizers.calibrated(piece, self._cpu, inputs, self._target.inputs_only)
@@ -122,7 +119,7 @@ class Lowering:
             pieces.append((nodes, piece))
         return pieces
 
-    def _evened(self, flow: Flow, nodes: list[int], kinds: Mapping[str, str]) -> onnx.ModelProto:
+    def _smoothed(self, flow: Flow, nodes: list[int], kinds: Mapping[str, str]) -> onnx.ModelProto:
         products = [flow.nodes[at] for at in nodes]
         chosen = {node.output[0]: KINDS[kinds[node.output[0]]] for node in products}
         smoothed = {node.input[0] for node in products if chosen[node.output[0]].smooth}
@@ -134,10 +131,10 @@ class Lowering:
         piece = extract(flow, nodes)
         names = {node.input[1] for node in products}
         stored = (tensor for tensor in piece.graph.initializer if tensor.name in names)
-        weights = {tensor.name: numpy_helper.to_array(read_in(tensor)) for tensor in stored}
+        weights = {tensor.name: array_of(tensor) for tensor in stored}
         if computed := names - weights.keys():
-            weights |= next(self._cpu.run(extract(flow, [], also=computed), [{}]))
-        return Flow(Evening(piece, weights).apply(chosen, peaks)).in_order()
+            weights |= self._cpu.open(extract(flow, [], also=computed))({})
+        return Flow(Smoothing(piece, weights).apply(chosen, peaks)).in_order()
 
     def _values(self, flow: Flow, names: Collection[str]) -> Iterator[Tensors]:
         """Tensors from within the float model, for one sample at a time."""
@@ -175,13 +172,13 @@ def _with_followers(flow: Flow, convolutions: list[int], followers: Sequence[str
     return sorted(nodes)
 
 
-def _half_nodes(flow: Flow, kinds: Mapping[str, str], half: str) -> list[int]:
+def _nodes_of_kind(flow: Flow, kinds: Mapping[str, str], kind: str) -> list[int]:
     """Masks and shapes stay as they are. A node that has no kind yet takes its first input's."""
     known, nodes = dict(kinds), []
     for at in flow.trunk:
         node = flow.nodes[at]
         inherited = KEEP if node.op_type.endswith("Linear") else known.get(flow.reads[at][0], KEEP)
-        kind = known.setdefault(made_by(node)[0], inherited)
-        if kind == half and can_halve(flow, at, KINDS[half].dtype):
+        own = known.setdefault(made_by(node)[0], inherited)
+        if own == kind and supports_16_bits(flow, at, KINDS[kind].dtype):
             nodes.append(at)
     return nodes

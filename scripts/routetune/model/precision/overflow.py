@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, helper, inliner, numpy_helper
+from onnx import NodeProto, TensorProto, helper, inliner, numpy_helper, parser
 
 from routetune.model.graph import nodes_of, subgraphs_of
 from routetune.model.parts.flow import made_by
 from routetune.model.parts.join import all_names, fresh
-from routetune.model.parts.weights import anchor, read_in
+from routetune.model.parts.weights import anchor, array_of
 
 
 class _Operand(NamedTuple):
@@ -48,17 +48,11 @@ _SAFE = 64  # 2 * 255 * 64 fits 16 bits
 
 def probe_model() -> bytes:
     """The product with which load.py tries a processor."""
-    port = helper.make_tensor_value_info
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["rows", "columns"], ["sums"])],
-        "overflow",
-        [
-            port("rows", TensorProto.UINT8, ["m", "k"]),
-            port("columns", TensorProto.INT8, ["k", "n"]),
-        ],
-        [port("sums", TensorProto.INT32, ["m", "n"])],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+    model = parser.parse_model("""
+        <ir_version: 7, opset_import: ["" : 13]>
+        overflow (uint8[m, k] rows, int8[k, n] columns) => (int32[m, n] sums) {
+            sums = MatMulInteger(rows, columns)
+        }""")
     return bytes(model.SerializeToString())
 
 
@@ -116,7 +110,7 @@ class _Shifter:
             return False
         if names[0] not in self._stored:
             return True
-        weights = numpy_helper.to_array(read_in(deepcopy(self._stored[names[0]])))
+        weights = array_of(self._stored[names[0]])
         return bool(weights.min(initial=0) < -_SAFE or weights.max(initial=0) > _SAFE)
 
     def _shift(self, node: NodeProto, operand: _Operand) -> list[NodeProto]:

@@ -90,7 +90,8 @@ class _Reader(CalibrationDataReader):
 
 def _folded(source: Path, cpu: Cpu) -> Path:
     """With batch normalization and computed weights folded into the convolutions."""
-    options = cpu.options(ort.GraphOptimizationLevel.ORT_ENABLE_BASIC)
+    options = cpu.options()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(result := source.with_name("folded.onnx"))
     key = "session.optimized_model_external_initializers_file_name"
     options.add_session_config_entry(key, "folded.weights")

@@ -6,15 +6,14 @@ too. Only an attention mask is cut down instead, since its softmax comes out the
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from copy import deepcopy
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from routetune.errors import RouteError
 from routetune.model.parts.flow import HEAVY, Flow, made_by
-from routetune.model.parts.weights import read_in
+from routetune.model.parts.weights import array_of
 from routetune.model.tensors import Array, Tensors, dtype_named
 
 Probe = Callable[[Collection[str]], Iterable[Tensors]]  # these tensors' values on some samples
@@ -28,7 +27,7 @@ _GUARDED = ("Div", "Log", "Mul", "Pow", "Reciprocal", "Sqrt", *_MOVES)
 
 
 def masks_of(flow: Flow) -> set[str]:
-    """Floats from off the trunk that are added to it or put into it, on the way to a Softmax."""
+    """The attention masks: floats from off the trunk that an Add or Where feeds to a Softmax."""
     trunk, outputs = set(flow.trunk), set(flow.outputs)
     scores: set[int] = set()  # the nodes whose result only a Softmax sees
     for at in reversed(flow.trunk):
@@ -51,7 +50,7 @@ def masks_of(flow: Flow) -> set[str]:
 
 
 def wide_nodes(flow: Flow, dtype: str, masks: Collection[str], probe: Probe) -> set[int]:
-    large, tiny, uneven = _unheld_constants(flow, dtype, probe)
+    large, tiny, uneven = _unrepresentable_constants(flow, dtype, probe)
     trunk = set(flow.trunk)
 
     def reads(at: int) -> list[str]:
@@ -87,7 +86,7 @@ def wide_nodes(flow: Flow, dtype: str, masks: Collection[str], probe: Probe) -> 
     return nodes | guarding
 
 
-def _unheld_constants(flow: Flow, dtype: str, probe: Probe) -> tuple[set[str], ...]:
+def _unrepresentable_constants(flow: Flow, dtype: str, probe: Probe) -> tuple[set[str], ...]:
     """Those that overflow, those that underflow, and those of which only some elements do."""
     large, tiny, uneven = found = set[str](), set[str](), set[str]()
     for name, array in _constants(flow, probe):
@@ -109,14 +108,14 @@ def _unheld_constants(flow: Flow, dtype: str, probe: Probe) -> tuple[set[str], .
 
 def _constants(flow: Flow, probe: Probe) -> Iterator[tuple[str, Array]]:
     for name in _floats(flow, flow.weights):
-        yield name, numpy_helper.to_array(read_in(deepcopy(flow.weights[name])))
+        yield name, array_of(flow.weights[name])
     computed = []
     for node in flow.nodes:
         if not _floats(flow, node.output[:1]):
             continue
         if stored := [one for one in node.attribute if one.name.startswith("value")]:
             if isinstance(value := helper.get_attribute_value(stored[0]), TensorProto):
-                value = numpy_helper.to_array(read_in(deepcopy(value)))
+                value = array_of(value)
             yield node.output[0], np.asarray(value, np.float32)
         elif node.output[0] in flow.constants and not node.op_type.endswith("Linear"):
             moved = node.op_type in _MOVES and _floats(flow, node.input[:1])

@@ -21,8 +21,8 @@ class Strip:
 
 @dataclass(frozen=True)
 class Finalists:
-    duel: list[Strip]
-    race: list[Strip]
+    paired: list[Strip]
+    selection: list[Strip]
     axis: Axis
 
 
@@ -35,5 +35,7 @@ def finalists(study: Study) -> Finalists | None:
         timed = (Strip(key, trials.get(key), times) for key, times in timings.items() if times)
         return sorted(timed, key=lambda strip: strip.quartiles[1])
 
-    duel, race = strips(confirmation["duel_ms"]), strips(confirmation["race_ms"])
-    return Finalists(duel, race, Axis.around(ms for strip in duel + race for ms in strip.times))
+    paired, selection = strips(confirmation["duel_ms"]), strips(confirmation["race_ms"])
+    return Finalists(
+        paired, selection, Axis.around(ms for strip in paired + selection for ms in strip.times)
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from routetune.search.auto.grid import Ints
-from routetune.search.auto.incumbent import PASSENGER
+from routetune.search.auto.incumbent import LEAST_GAIN
 from routetune.search.auto.process import Process
 from routetune.search.auto.sparse import TYPICAL_NOISE, Sparse
 
@@ -51,13 +51,13 @@ class Choice:
                 slack = _SMOOTHING * self._errors
                 timed = timed + np.clip(smooth - timed, -slack, slack)
         self._times = np.where(self._direct, timed, predicted)
-        self.costs = self._times + PASSENGER * self._changes
+        self.costs = self._times + LEAST_GAIN * self._changes
         self.leader: Ints = self._points[np.argmin(self.costs)]
 
     def cost(self, point: Ints) -> float:
         """What the sparse model expects a point's entry in `costs` to be."""
         changes = (point != self.model.trials.origin).sum()
-        return float(self.model.predict(point[None])[0] + PASSENGER * changes)
+        return float(self.model.predict(point[None])[0] + LEAST_GAIN * changes)
 
     def best(self) -> Ints:
         """The baseline if it works and no route is faster beyond noise, or else the best route."""
@@ -71,7 +71,7 @@ class Choice:
             # The model's prior already allows for picking the best of many. A bare timing does not.
             sigmas = -ndtri(_FALSE_ALARMS / np.where(direct, len(costs), 1))
             gains = self._times[base] - self._times
-            least = max(math.log1p(trials.grid.problem.min_gain or 0), PASSENGER)
+            least = max(math.log1p(trials.grid.problem.min_gain or 0), LEAST_GAIN)
             wins = (gains > least) & (gains > sigmas * errors)
             if not wins.any():
                 return trials.origin
@@ -95,7 +95,7 @@ class Choice:
             np.sqrt(self.model.variance(table - table[0])),
         )
         behind = self.costs[order] - self.costs[order[0]]
-        close = order[(behind < doubt) & ((doubt > 2 * PASSENGER) | (behind == 0))][:3]
+        close = order[(behind < doubt) & ((doubt > 2 * LEAST_GAIN) | (behind == 0))][:3]
         if len(close) < 2:
             close = close[:0]
         return np.asarray(self._points[close[self._counts[close] < most_timings]])

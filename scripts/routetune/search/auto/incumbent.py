@@ -6,8 +6,8 @@ from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Floats, Ints
 from routetune.search.auto.sparse import Sparse
 
-PASSENGER = 0.002  # in log time: what a change must gain to be worth shipping
-_CAUTION = 0.5  # and so many standard deviations more, which keeps mere suspects out
+LEAST_GAIN = 0.002  # in log time: what a change must gain to be worth shipping
+_CAUTION = 0.5  # standard deviations that it must gain on top, to keep doubtful changes out
 _PROVEN = 0.75  # the chance that a change is a gain, for it to stay in the plain route
 _FAILURE = 0.05  # in log time: the price of a unit of hazard
 
@@ -16,10 +16,10 @@ def incumbent(model: Sparse, failures: Failures) -> Ints:
     """The allowed point of the least expected time, where each change has a price."""
     grid, features, origin = model.grid, model.features, model.trials.origin
     alone = features.table(grid.neighbours(origin)) - features.table(origin[None])
-    prices = PASSENGER + _CAUTION * np.sqrt(model.variance(alone))
+    prices = LEAST_GAIN + _CAUTION * np.sqrt(model.variance(alone))
     prices[origin] = 0
     promising = alone @ model.mean < 0
-    strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > PASSENGER]
+    strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > LEAST_GAIN]
 
     def cost(points: Ints) -> Floats:
         price = prices[points].sum(axis=1) + _FAILURE * failures.hazard(points)

@@ -1,6 +1,6 @@
 """Bayesian linear regression in which most coefficients are exactly zero.
 
-The prior of a coefficient is a spike at zero and a ladder of normal slabs on either side of it.
+The prior of a coefficient is a spike at zero and a series of normal slabs on either side of it.
 Markov chains sample which coefficients are in which slab, with their values integrated out.
 """
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Floats, Ints
-from routetune.search.auto.incumbent import PASSENGER, incumbent
+from routetune.search.auto.incumbent import LEAST_GAIN, incumbent
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.sparse import Sparse
 
@@ -29,11 +29,11 @@ class Screening:
         contrasts = model.features.table(self._grid.neighbours(centre)[moves]) - base
         self._hazard = failures.single[moves] + failures.pair[np.ix_(moves, centre)].sum(axis=1)
         inert = model.inert(contrasts)
-        self._harm = model.expected_gain(-contrasts)
+        self._slowdown = model.expected_gain(-contrasts)
 
         # The regret of a move is what knowing its effect would be worth.
         undoes = np.isin(moves, model.trials.origin)
-        regrets = model.expected_gain(contrasts) + PASSENGER * inert * undoes
+        regrets = model.expected_gain(contrasts) + LEAST_GAIN * inert * undoes
         regrets *= np.exp(-self._hazard)
         self._companions = self._find_companions(np.argsort(-regrets, kind="stable"))
         reachable = [self._companions.get(move, move) is not None for move in range(len(moves))]
@@ -92,7 +92,7 @@ class Screening:
         weights = self._weights * rng.lognormal(0, _JITTER, len(moves))
         scaled = covariance[:-1] * np.sqrt(weights)[:, None]
         use, variance = _Sum(scaled.T @ scaled, 1e-30), _Sum(covariance, self._model.noise**2)
-        hazard = self._hazard + _MASKING * self._harm
+        hazard = self._hazard + _MASKING * self._slowdown
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
         while True:

@@ -7,7 +7,7 @@ import numpy as np
 from routetune.search.auto.choice import Choice
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
-from routetune.search.auto.incumbent import PASSENGER, plain
+from routetune.search.auto.incumbent import LEAST_GAIN, plain
 from routetune.search.auto.ranking import ranking
 from routetune.search.auto.refining import Refining, tangled_knobs
 from routetune.search.auto.rounds import Round
@@ -143,7 +143,7 @@ class _Plan:
     def _measure_if_better(self, point: Ints, choice: Choice) -> None:
         """A leader that owes its lead to one lucky timing must not keep a plainer route out."""
         lead = max(choice.costs.min(), choice.cost(choice.leader))
-        if choice.cost(point) < lead - PASSENGER / 2:
+        if choice.cost(point) < lead - LEAST_GAIN / 2:
             self.round.add(point)
 
     def _strip_leaders(self, choice: Choice) -> None:

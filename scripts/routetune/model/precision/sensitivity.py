@@ -1,12 +1,13 @@
-"""Estimates what each kind of precision costs and saves at each operator, without a build.
+"""Sensitivity analysis: what each kind of precision costs and saves at each operator.
 
-One part at a time, its operators are converted side by side and fed their float inputs, which gives
-each one's error. That error is added to the float part alone, to see how much of it comes out. And
-all of a part's errors together are run through the later parts, to see how much of that lasts.
+It needs no build. One part at a time, the operators are converted side by side and fed their float
+inputs, which gives each one's error. Each error is injected into the float part alone, to see how
+much reaches the part's outputs. All of them are then run through the later parts together, to see
+how much reaches the model's outputs.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import ml_dtypes
@@ -15,45 +16,42 @@ import onnx
 from onnx import helper
 
 from routetune.errors import RouteError
-from routetune.files import Json
+from routetune.measure.comparison import Expected, compare_all
+from routetune.measure.settings import POOLED, Accuracy
+from routetune.measure.tolerance import distance
+from routetune.model.padding import visible
 from routetune.model.parts.extract import port
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Chain, Cpu
-from routetune.model.precision.harm import RUINED, Harm
 from routetune.model.precision.lowering import Lowering, calibration_share
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors
-from routetune.space.precision import HALVES, KINDS, Layout, Operator
+from routetune.space.precision import FLOAT16_KINDS, KINDS, Layout, Operator, Sensitivities
 
 # The share of an operator's time that a kind is expected to save. Builds have the last word.
 _SAVED = {"float16": 0.5, "bfloat16": 0.5, "int8": 0.7}
 _PASS = 12  # multiplications that take as long as reading and writing one element
 _ERROR, _EXACT = "/error", "/exact"
+_LARGEST_ERROR = 1e6  # stands for an error that is not finite
 
 
-def survey(
-    flow: Flow,
-    layout: Layout,
-    target: Target,
-    cpu: Cpu,
-    samples: list[Tensors],
-    harm: Harm,
-) -> Json:
-    """By operator's knob and kind, as `space.ladders` takes it."""
+def analyze(
+    flow: Flow, layout: Layout, target: Target, cpu: Cpu, samples: list[Tensors], meter: "Meter"
+) -> Sensitivities:
     chain = Chain(flow, cpu)
-    found: Json = {}
+    found: Sensitivities = {}
     exact_ends: list[Tensors] = []
     for number, (values, _) in enumerate(chain.walk(samples)):
         if operators := layout.parts[number].operators:
             part = _Part(chain.parts[number], operators, cpu, values)
-            rows, trial = part.measure(target, harm)
+            rows, trial = part.measure(target, meter)
             exact, spoilt = part.outputs({}), part.outputs(trial)
             exact_ends = exact_ends or _outputs(flow, chain.finish(number, values, exact))
-            far = harm.at_outputs(chain.finish(number, values, spoilt), exact_ends)
-            near = harm.within(spoilt, exact)
+            far = meter.at_outputs(chain.finish(number, values, spoilt), exact_ends)
+            near = meter.within(spoilt, exact)
             for row in (row for kinds in rows.values() for row in kinds.values()):
-                # Labels that happen to stay say nothing of how much of the error lasts.
-                row["harm"] *= far / near if far and 0 < near < RUINED else 1
+                # A `far` of 0, as when no label flips, says nothing of how much error gets through.
+                row["harm"] *= far / near if far and 0 < near < _LARGEST_ERROR else 1
             found |= rows
     return found
 
@@ -81,21 +79,25 @@ class _Part:
         )
         return [{name: values[name] for name in self._flow.outputs} for values in made]
 
-    def measure(self, target: Target, harm: Harm) -> tuple[Json, dict[str, list[Array]]]:
+    def measure(
+        self, target: Target, meter: "Meter"
+    ) -> tuple[Sensitivities, dict[str, list[Array]]]:
         """The estimates at the part's own outputs, and a typical error for each operator."""
-        exact, rows = self.outputs({}), {one.knob: dict[str, Json]() for one in self._operators}
-        typical: dict[str, list[Array]] = {}
+        rows: Sensitivities = {one.knob: {} for one in self._operators}
+        exact, typical = self.outputs({}), dict[str, list[Array]]()
         for kind in sorted(target.kinds, key=lambda kind: kind != "int8"):
-            with suppress(RouteError):  # a kind that cannot be tried is left out of the ladders
+            with suppress(RouteError):  # a kind that cannot be tried is no candidate
                 for one, errors in self._errors(kind, target):
                     typical.setdefault(one.tensor, errors)
-                    done = harm.within(self.outputs({one.tensor: errors}), exact)
+                    done = meter.within(self.outputs({one.tensor: errors}), exact)
                     rows[one.knob][kind] = {"harm": done, "saving": self._saving(one, kind)}
         return rows, typical
 
     def _errors(self, kind: str, target: Target) -> Iterator[tuple[Operator, list[Array]]]:
         operators = [one for one in self._operators if kind in one.kinds]
-        if kind in HALVES:  # the CPU has few 16-bit kernels, so rounding the result stands in
+        if (
+            kind in FLOAT16_KINDS
+        ):  # the CPU has few 16-bit kernels, so rounding the result stands in
             dtype = np.float16 if kind == "fp16" else ml_dtypes.bfloat16
             with np.errstate(over="ignore"):
                 for one in operators:
@@ -105,7 +107,7 @@ class _Part:
             lowering = Lowering(target, self._cpu, lambda: calibration_share(self._seen))
             kinds = {one.tensor + _EXACT: kind for one in operators}
             apart = lowering.apply(self._side_by_side(operators), kinds)
-            made = list(self._cpu.run(apart, self._seen))
+            made = list(map(self._cpu.open(apart), self._seen))
             for one in operators:
                 pairs = zip(made, self._seen, strict=True)
                 yield one, [new[one.tensor + _EXACT] - seen[one.tensor] for new, seen in pairs]
@@ -147,3 +149,51 @@ class _Part:
             else:
                 del graph.node[at]
         return Flow(model).in_order()
+
+
+class Meter:
+    """Measures errors so that independent ones roughly add up. There is an output per sample."""
+
+    def __init__(
+        self, accuracy: Accuracy, samples: Sequence[Tensors], padded: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._accuracy, self._samples, self._padded = accuracy, samples, padded
+
+    def at_outputs(self, found: Sequence[Tensors], exact: Sequence[Tensors]) -> float:
+        """The error by the engine's own accuracy check. KL divergence stands in for `top1`, since
+        few predictions change on a few samples."""
+        expected = [
+            Expected(outputs, visible=visible(self._padded, inputs, outputs))
+            for inputs, outputs in zip(self._samples, exact, strict=True)
+        ]
+        record = compare_all(list(zip(found, expected, strict=True)), self._accuracy)
+        if record["fault"]:
+            return _LARGEST_ERROR
+        pooled = self._accuracy.metric in POOLED
+        errors = (
+            losses["kl"] if pooled and "kl" in losses else distance(record, name) ** 2
+            for name, losses in record["losses"].items()
+        )
+        return float(min(max(errors, default=0.0), _LARGEST_ERROR))
+
+    def within(self, found: Sequence[Tensors], exact: Sequence[Tensors]) -> float:
+        """The squared relative error of the worst tensor, midway between the mean and the worst
+        sample. It is cheap, since it is taken for every operator in every kind."""
+        errors = []
+        for inputs, ours, theirs in zip(self._samples, found, exact, strict=True):
+            # Between layers, a tensor that starts as the mask does has the same padding.
+            masks = [[mask, "1"] for mask, _ in self._padded.values()]
+            shown = visible(dict.fromkeys(theirs, masks[0]) if masks else {}, inputs, theirs)
+            each = (_squared(ours[name], array, shown.get(name)) for name, array in theirs.items())
+            errors.append(max(each, default=0.0))
+        return (sum(errors) / len(errors) + max(errors)) / 2
+
+
+def _squared(actual: Array, exact: Array, shown: Array | None) -> float:
+    if exact.dtype.kind == "U" or actual.shape != exact.shape:
+        return float(not np.array_equal(actual, exact))
+    counted = np.isfinite(theirs := exact.astype(np.float64)) & (True if shown is None else shown)
+    with np.errstate(all="ignore"):
+        ours, theirs = actual[counted], theirs[counted]
+        error = np.sum((ours - theirs) ** 2) / (np.sum(theirs**2) or 1)
+    return float(error) if error < _LARGEST_ERROR else _LARGEST_ERROR

@@ -1,8 +1,9 @@
-"""Evens out the activations of matrix products, so that 8 bits can hold them.
+"""SmoothQuant and per-token scaling, which make activations easier to quantize to int8.
 
-int8 has one scale for a whole tensor, so a few large values leave the rest almost no levels. Both
-cures leave the product as it was: a channel is divided by what its weights are multiplied by, and
-a row is divided by its largest value, by which the row of the result is then multiplied.
+int8 has one scale for a whole tensor, so a few outliers leave the other values almost no levels.
+Neither method changes the product. SmoothQuant divides each channel by a factor and multiplies its
+weights by the same. Per-token scaling divides each row by its largest value, and multiplies that
+row of the result by it again.
 """
 
 from collections import defaultdict
@@ -18,13 +19,12 @@ from routetune.model.parts.join import fresh
 from routetune.model.tensors import Array
 from routetune.space.precision import Kind
 
-# How much of a channel's excess moves into the weights. They have a scale for each column, and so
-# bear more than half.
+# SmoothQuant's migration strength. Weights have a scale for each column, so it can be above 0.5.
 _STRENGTH = 0.65
 _LEAST = np.float32(1e-12)
 
 
-class Evening:
+class Smoothing:
     """Rewrites a model that holds only products, as MatMuls on weights of their own."""
 
     def __init__(self, model: onnx.ModelProto, weights: Mapping[str, Array]) -> None:
@@ -34,7 +34,7 @@ class Evening:
         self._shared: dict[tuple[str, ...], str] = {}
 
     def apply(self, kinds: Mapping[str, Kind], peaks: Mapping[str, Array]) -> onnx.ModelProto:
-        """`kinds` goes by a product's output, and `peaks` has each channel's by its input."""
+        """`kinds` is keyed by a product's output, and `peaks` (per channel) by its input."""
         graph = self._model.graph
         smoothed: dict[str, list[Array]] = defaultdict(list)
         for node in graph.node:
@@ -94,7 +94,7 @@ class Evening:
 
 
 def _factors(activations: Array, weights: Array) -> Array:
-    """A channel that was quiet on the samples need not be so later, and is not boosted."""
+    """A channel that is small on the samples may be large later, so it is not scaled up."""
     activations = np.maximum(activations, max(np.median(activations), _LEAST))
     weights = np.maximum(weights, max(np.median(weights) / 16, _LEAST))
     factors = activations**_STRENGTH / weights ** (1 - _STRENGTH)

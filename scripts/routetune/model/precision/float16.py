@@ -16,7 +16,7 @@ _MASKED = {"float16": -30_000.0, "bfloat16": -1e38}
 _KEPT = {*DEFAULT_OP_BLOCK_LIST, "Resize", "QuantizeLinear", "DequantizeLinear"}
 
 
-def can_halve(flow: Flow, at: int, dtype: str) -> bool:
+def supports_16_bits(flow: Flow, at: int, dtype: str) -> bool:
     node, opset = flow.nodes[at], opset_of(flow.model)
     if node.op_type in _KEPT or any(subgraphs_of(node)) or not onnx.defs.has(node.op_type, opset):
         return False
@@ -30,7 +30,7 @@ def can_halve(flow: Flow, at: int, dtype: str) -> bool:
     return bool(floats) and all(f"tensor({dtype})" in allowed for allowed in floats)
 
 
-def halved(model: onnx.ModelProto, dtype: str, masks: set[str]) -> onnx.ModelProto:
+def to_16_bits(model: onnx.ModelProto, dtype: str, masks: set[str]) -> onnx.ModelProto:
     """Converts every node. `masks` are inputs that may stand for infinity with a huge number."""
     self_contained(model)
     del model.graph.value_info[:]

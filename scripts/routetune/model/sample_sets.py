@@ -1,7 +1,8 @@
-"""Finds, fits or generates the samples for one set of shapes, and joins those of a mix."""
+"""Finds, fits or generates the samples at each set of shapes, and holds some out of the search."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -18,22 +19,25 @@ from routetune.model.tensors import Array, Tensors
 
 _GENERATED_SAMPLES = 3
 _FEWEST_BATCHES = 8
+_MOST_SEARCHED = 32
+_FEWEST_TO_SPLIT = 4
+_MADE_TO_CONFIRM = 8  # at each declared shape that no sample has
 
 
-class Scene(NamedTuple):
+class SampleSet(NamedTuple):
     profiles: dict[str, Profile]
     samples: list[Tensors]  # for the accuracy check
     timed: Tensors
 
 
-def scene_at(
+def sample_set(
     model: onnx.ModelProto,
     ports: Sequence[Port],
     shapes: Json,
     real: list[Tensors],
     inline: Tensors,
     fit: bool,
-) -> Scene:
+) -> SampleSet:
     """With `fit`, the real samples serve other shapes too, and need not all be within these."""
     if fit and real:
         settled = resolve(ports, shapes, [inline], partly=True)
@@ -52,25 +56,7 @@ def scene_at(
             samples.append(generated(bound, len(samples)))
     usual = _at(profiles, "opt")
     timed = next((s for s in samples if _has(s, usual)), None) or resized(samples, usual, 1)[0]
-    return Scene(profiles, samples, timed)
-
-
-def of_declared_shapes(
-    profiles: Mapping[str, Profile], samples: Sequence[Tensors]
-) -> list[Tensors]:
-    """The first sample at each of min, opt and max, where there is one."""
-    found = (next((s for s in samples if _has(s, _at(profiles, b))), None) for b in BOUNDS)
-    return list(filter(None, found))
-
-
-def at_declared_shapes(scene: Scene, samples: Sequence[Tensors], most: int) -> list[Tensors]:
-    """Up to `most` at each of min, opt and max that none of the samples has."""
-    made: list[Tensors] = []
-    for shapes in (_at(scene.profiles, bound) for bound in BOUNDS):
-        if not any(_has(sample, shapes) for sample in (*samples, *made)):
-            rows = [s for s in samples if all(_is_row(s[n], shape) for n, shape in shapes.items())]
-            made += resized(rows or samples, shapes, most)
-    return made
+    return SampleSet(profiles, samples, timed)
 
 
 def _at(profiles: Mapping[str, Profile], bound: str) -> dict[str, list[int]]:
@@ -81,19 +67,19 @@ def _has(sample: Tensors, shapes: Mapping[str, list[int]]) -> bool:
     return all(list(sample[name].shape) == shape for name, shape in shapes.items())
 
 
-def mixed(scenes: Sequence[Scene], weights: Sequence[float]) -> Scene:
+def mixed(sets: Sequence[SampleSet], weights: Sequence[float]) -> SampleSet:
     """One engine spans them all, and is built for the one with the most weight."""
-    main = scenes[weights.index(max(weights))]
+    main = sets[weights.index(max(weights))]
     profiles = {
         name: {
-            "min": np.min([scene.profiles[name]["min"] for scene in scenes], axis=0).tolist(),
+            "min": np.min([one.profiles[name]["min"] for one in sets], axis=0).tolist(),
             "opt": profile["opt"],
-            "max": np.max([scene.profiles[name]["max"] for scene in scenes], axis=0).tolist(),
+            "max": np.max([one.profiles[name]["max"] for one in sets], axis=0).tolist(),
         }
         for name, profile in main.profiles.items()
     }
-    samples = {id(sample): sample for scene in scenes for sample in scene.samples}
-    return Scene(profiles, list(samples.values()), main.timed)
+    samples = {id(sample): sample for one in sets for sample in one.samples}
+    return SampleSet(profiles, list(samples.values()), main.timed)
 
 
 def _batched_alike(
@@ -146,3 +132,59 @@ def _check_size(profiles: Mapping[str, Profile]) -> None:
                 f"Input '{name}' at {written(profile['max'])} is too large for this machine's "
                 f"{memory / 2**30:.0f} GiB of memory."
             )
+
+
+def held_out(digests: Sequence[str], wanted: Collection[int] = ()) -> tuple[list[int], list[int]]:
+    """The places of the searched samples and of the others. A copy of a sample is in neither."""
+    distinct = sorted({name: at for at, name in reversed(list(enumerate(digests)))}.values())
+    if len(distinct) < _FEWEST_TO_SPLIT:
+        return distinct, []
+    # At random and not in order, since a folder is often sorted by class, length or date.
+    Random(0).shuffle(distinct)
+    distinct.sort(key=lambda at: at not in wanted)
+    count = max(min(math.ceil(len(distinct) / 2), _MOST_SEARCHED), len(wanted))
+    return sorted(distinct[:count]), distinct[count:]
+
+
+def split(
+    sets: Sequence[SampleSet],
+    samples: Sequence[Tensors],
+    digests: Sequence[str],
+    real: Sequence[Tensors],
+    declared: bool,
+) -> tuple[list[int], list[int], list[Tensors], list[Tensors]]:
+    """Gives the places of the searched and of the held-out samples, then those made for each.
+
+    `samples` are those of all the sets, and `declared` says whether the config has shapes.
+    """
+    if not real:
+        return list(range(len(samples))), [], [], []
+    places, given = {id(sample): at for at, sample in enumerate(samples)}, set(map(id, real))
+    # Batches stacked for one shape of a mix have the rows of another's, which must count only once.
+    own = [one for one in sets if id(one.samples[0]) in given] or sets[:1]
+    counted = list({places[id(sample)]: None for one in own for sample in one.samples})
+    bounds = ((one, _at(one.profiles, bound)) for one in own for bound in BOUNDS if declared)
+    # The search must see a sample at each of min, opt and max, where there is one.
+    ends = (next((s for s in one.samples if _has(s, shapes)), None) for one, shapes in bounds)
+    wanted = {places[id(sample)] for sample in ends if sample}
+    chosen = held_out(
+        [digests[at] for at in counted], {n for n, at in enumerate(counted) if at in wanted}
+    )
+    searched, held = ([counted[n] for n in group] for group in chosen)
+
+    def made(sources: Sequence[int], most: int) -> list[Tensors]:
+        pool = [samples[at] for at in sources]
+        each = (_at_declared_shapes(one, pool, most) for one in sets if declared)
+        return [sample for found in each for sample in found]
+
+    return searched, held, made(searched, 1), made(counted, _MADE_TO_CONFIRM) if held else []
+
+
+def _at_declared_shapes(one: SampleSet, samples: Sequence[Tensors], most: int) -> list[Tensors]:
+    """Up to `most` at each of min, opt and max that none of the samples has."""
+    made: list[Tensors] = []
+    for shapes in (_at(one.profiles, bound) for bound in BOUNDS):
+        if not any(_has(sample, shapes) for sample in (*samples, *made)):
+            rows = [s for s in samples if all(_is_row(s[n], shape) for n, shape in shapes.items())]
+            made += resized(rows or samples, shapes, most)
+    return made

@@ -1,0 +1,111 @@
+"""Turns a sensitivity analysis into lists of precision candidates, from fastest to most accurate.
+
+The operators' errors roughly add up. So each step down a list makes the one change that removes
+the most error for the saving that it gives up.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Layout, Operator, Sensitivities
+
+_MOST_CANDIDATES = 26  # three rounds of two builds can search a list of this length
+_LEAST_ERROR = 1e-3  # as a share of the first candidate's. Below it, only the saving counts.
+
+
+@dataclass(frozen=True)
+class _Option:
+    choices: dict[str, str]
+    error: float
+    saving: float
+
+
+def candidate_lists(
+    layout: Layout,
+    sensitivities: Sensitivities,
+    free: Collection[str],
+    permitted: Callable[[Operator, str], bool],
+) -> list[list[dict[str, str]]]:
+    """One list for int8 and one for each 16-bit type. Only the knobs in `free` are set."""
+    parts = [part for part in layout.tunable if part.knob in free]
+    floats = [kind for kind in FLOAT16_KINDS if kind in layout.kinds]
+
+    def option(operators: list[Operator], kind: str, choices: dict[str, str]) -> _Option:
+        rows = [sensitivities[one.knob][kind] for one in operators]
+        error, saving = sum(row["harm"] for row in rows), sum(row["saving"] for row in rows)
+        return _Option(choices | {one.knob: kind for one in operators}, error, saving)
+
+    def usable(one: Operator, kind: str) -> bool:
+        return one.knob in free and kind in sensitivities.get(one.knob, {}) and permitted(one, kind)
+
+    found = []
+    for kind in floats:
+        # The light nodes between two operators overflow as readily, so a part moves as one.
+        members = [(p, [one for one in p.operators if usable(one, kind)]) for p in parts]
+        units = [[option(some, kind, {p.knob: kind})] for p, some in members if some]
+        found.append(_candidates(layout, {}, units, free))
+    units, start = [], dict[str, str]()
+    for part in parts:
+        around = next((k for k in floats if all(usable(o, k) for o in part.operators)), KEEP)
+        start |= dict.fromkeys((part.knob, *(one.knob for one in part.operators)), around)
+        for one in part.operators:
+            base = option([one], around, {}) if around != KEEP else _Option({}, 0, 0)
+            kinds = [k for k in one.kinds if KINDS[k].dtype == "int8" and usable(one, k)]
+            options = (option([one], kind, {}) for kind in kinds)
+            units.append([_Option(o.choices, o.error, o.saving - base.saving) for o in options])
+    found.append(_candidates(layout, start, units, free))
+    return list(filter(None, found))
+
+
+def _candidates(
+    layout: Layout, start: dict[str, str], units: list[list[_Option]], free: Collection[str]
+) -> list[dict[str, str]]:
+    """Each unit takes one of its options, or stays as in `start`."""
+    hulls = [hull for options in units if len(hull := _hull(options)) > 1]
+    if not hulls:
+        return []
+    states = list(_descent(hulls))[:-1]
+    errors = [sum(option.error for option in state) for state in states]
+    savings = [sum(option.saving for option in state) for state in states]
+    floor = _LEAST_ERROR * errors[0] + 1e-300
+    # Candidates are spread evenly along the curve of saving against the logarithm of the error.
+    places = [
+        math.log((errors[0] + floor) / (error + floor)) / -math.log(_LEAST_ERROR)
+        + (1 - saving / savings[0])
+        for error, saving in zip(errors, savings, strict=True)
+    ]
+    step = max(places[-1], 1e-9) / (_MOST_CANDIDATES - 1)
+    kept = {int(place / step): at for at, place in reversed(list(enumerate(places)))}
+    plain = layout.choices({}) | start
+    return [
+        layout.spelling(plain | {k: v for o in states[at] for k, v in o.choices.items()}, free)
+        for at in sorted(kept.values())
+    ]
+
+
+def _hull(options: list[_Option]) -> list[_Option]:
+    """The convex hull of error against saving, from the greatest saving down to none."""
+    left = [*(option for option in options if option.saving > 0), _Option({}, 0, 0)]
+    hull = [max(left, key=lambda option: (option.saving, -option.error))]
+    while left := [option for option in left if option.saving < hull[-1].saving]:
+        hull.append(max(left, key=lambda option: _error_per_saving(hull[-1], option)))
+    return hull
+
+
+def _error_per_saving(before: _Option, after: _Option) -> float:
+    return (before.error - after.error) / (before.saving - after.saving)
+
+
+def _descent(hulls: list[list[_Option]]) -> Iterator[list[_Option]]:
+    state = [hull[0] for hull in hulls]
+    steps = [(-_error_per_saving(*hull[:2]), unit, 1) for unit, hull in enumerate(hulls)]
+    heapq.heapify(steps)
+    yield list(state)
+    while steps:
+        _, unit, at = heapq.heappop(steps)
+        state[unit] = hulls[unit][at]
+        yield list(state)
+        if at + 1 < len(hulls[unit]):
+            heapq.heappush(steps, (-_error_per_saving(*hulls[unit][at : at + 2]), unit, at + 1))
