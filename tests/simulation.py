@@ -4,7 +4,7 @@ import math
 import random
 from statistics import median
 
-from routetune.measure.summary import relative_noise
+from routetune.measure.sampling import relative_noise
 from routetune.measure.verdict import Finalist, decide
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem

@@ -13,7 +13,7 @@ from routetune.backends.onnxruntime.backend import OnnxRuntime
 from routetune.backends.tensorrt.backend import TensorRT
 from routetune.config import Settings
 from routetune.errors import ConfigError, RouteError
-from routetune.measure.summary import summarize
+from routetune.measure.sampling import summarize
 from tests import models
 from tests.engines import Engines
 

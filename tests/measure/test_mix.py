@@ -1,7 +1,7 @@
 import pytest
 
 from routetune.measure.mix import blend, by_shape, slowed
-from routetune.measure.summary import summarize
+from routetune.measure.sampling import summarize
 
 MIX = [{"label": "1x8", "weight": 0.75}, {"label": "8x8", "weight": 0.25}]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from routetune.measure.comparison import Comparison, Expected, Scales, compare
+from routetune.measure.comparison import Comparison, Expected, compare
 from routetune.measure.confidence import margin_for, share_bound
 from routetune.measure.settings import Accuracy
 from routetune.measure.tolerance import Tolerance

@@ -3,9 +3,8 @@ import random
 import pytest
 
 from routetune.errors import MachineError
-from routetune.measure.sampling import time_alone, time_beside
+from routetune.measure.sampling import relative_noise, summarize, time_alone, time_beside
 from routetune.measure.settings import Timing
-from routetune.measure.summary import relative_noise, summarize
 
 
 class Device:

@@ -116,7 +116,7 @@ def test_an_engine_that_varies_with_no_random_operator_is_refused(tmp_path):
 
     class Backend(OnnxRuntime):
         def open(self, folder):
-            return Drifting(folder)
+            return Drifting(folder, self.scratch)
 
     with pytest.raises(ConfigError, match=r"differ from run to run on the same inputs, so .*'y'"):
         Engines(tmp_path, models.cnn(), kind=Backend).accuracy()

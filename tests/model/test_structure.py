@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from onnx import helper
 
@@ -7,7 +10,10 @@ from tests import models
 
 @pytest.fixture
 def digest(tmp_path):
-    return lambda model: structure_digest(tmp_path / models.save(model, tmp_path / "m.onnx"))
+    def of(model):
+        return structure_digest(tmp_path / models.save(model, tmp_path / "m.onnx"), tmp_path)
+
+    return of
 
 
 def test_names_and_order_do_not_count(digest):
@@ -16,6 +22,16 @@ def test_names_and_order_do_not_count(digest):
     nodes.insert(2, nodes.pop(3))
     nodes[0].output[0] = nodes[1].input[0] = nodes[0].name = "renamed"
     assert digest(model) == digest(models.cnn())
+
+
+def test_only_the_first_job_imports_onnx(digest, tmp_path):
+    expected = digest(models.cnn())
+    code = """
+import pathlib, sys
+from routetune.model.structure import structure_digest
+print(structure_digest(pathlib.Path("m.onnx"), pathlib.Path()), "onnx" in sys.modules)"""
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.split() == [expected, "False"]
 
 
 def test_weights_attributes_and_wiring_count(digest):

@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from routetune import ExpressionError, Space
-from routetune.space.idle import idle_knobs
-from routetune.space.knobs import default_expression, knobs_of, read_database
+from routetune.space.knobs import default_expression, idle_knobs, knobs_of, read_database
 from tests.knobs import SMALL, database, switches
 
 

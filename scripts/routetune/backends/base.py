@@ -8,6 +8,9 @@ from typing import ClassVar
 
 from routetune.config import Settings
 from routetune.files import Json
+from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.space.knobs import KnobDatabase, KnobEntry
+from routetune.space.precision import Sensitivities
 
 MANIFEST = "manifest.json"  # the store adds it to an engine's folder
 PORTABLE = "portable"  # an engine's folder for use on other devices, which is no part of its size
@@ -38,7 +41,7 @@ class Identity:
     """What a device and its libraries say of themselves."""
 
     environment: dict[str, str]  # "device", and each library's version
-    knobs: Json  # in the format of trtexec --helpBuildRoute
+    knobs: KnobDatabase  # in the format of trtexec --helpBuildRoute
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Setup:
     labels: list[str] = field(default_factory=list)  # the outputs that the weights have a say in
     repairable: bool = True  # whether another route may work where the default does not
     against_default: bool = False  # whether the default route's outputs are the reference
-    knobs: list[Json] = field(default_factory=list)  # the workload's own, as `Knob.entry` gives
+    knobs: list[KnobEntry] = field(default_factory=list)  # the workload's own
     constraints: list[str] = field(default_factory=list)  # as in the config; they need no trial
     notes: list[str] = field(default_factory=list)  # sentences for the console and the log
 
@@ -64,14 +67,14 @@ class TrialSpec:
     spelling: str  # every knob of the expression, as trtexec writes them
     folder: Path  # empty; all that is left in it is the engine
     default: Path | None  # the default route's engine, or None where this is that route
-    known_timing: Callable[[str], Json | None]  # of an engine with this fingerprint
+    known_timing: Callable[[str], TimingRecord | None]  # of an engine with this fingerprint
     built: bool = False  # whether `build_ahead` has left the engine in the folder
 
 
 @dataclass(frozen=True)
 class Outcome:
-    accuracy: Json  # "losses" by output and metric, and a "fault" that no threshold excuses
-    timing: Json
+    accuracy: AccuracyRecord
+    timing: TimingRecord
     build_s: float
     memory_bytes: int | None = None
     fingerprint: str | None = None
@@ -114,7 +117,7 @@ class Backend(ABC):
         """Puts what all trials share, such as references, in a folder that outlives the run."""
         return Setup()
 
-    def sensitivity(self, kept: Path) -> Json:
+    def sensitivity(self, kept: Path) -> Sensitivities:
         """What lower precision does at each operator, as `space.precision.Layout` takes them."""
         return {}
 
@@ -130,11 +133,11 @@ class Backend(ABC):
         """Builds one engine, checks it and times it."""
 
     def confirm(
-        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
-    ) -> Json:
+        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[AccuracyRecord], bool]
+    ) -> AccuracyRecord:
         """Checks an engine on every sample, or until what is known so far is `hopeless`."""
         raise NotImplementedError("only a workload that `confirms` is asked")
 
     @abstractmethod
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
+    def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         """Loads and times engines afresh, one after another."""

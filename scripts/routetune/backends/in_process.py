@@ -11,9 +11,10 @@ from typing import ClassVar, Self
 from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
 from routetune.backends.loaded import LoadingBackend, Runner
 from routetune.errors import ConfigError
-from routetune.files import Json, digest, file_digest, made_once
+from routetune.files import digest, file_digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
+from routetune.measure.records import AccuracyRecord, TimingRecord
 from routetune.measure.sampling import time_alone
 from routetune.measure.steadiness import check_steady
 from routetune.measure.tolerance import only_if_ruined
@@ -31,7 +32,7 @@ from routetune.model.rounding import (
     with_steps,
 )
 from routetune.model.tensors import Infer, Tensors
-from routetune.space.precision import SCREEN, Layout, is_precision
+from routetune.space.precision import SCREEN, Layout, Sensitivities, is_precision
 
 _REPRODUCTIONS = 3
 _REPEATED_SAMPLES = 8
@@ -123,7 +124,7 @@ class InProcess(LoadingBackend):
         accuracy = replace(accuracy, ignore=[*accuracy.ignore, *self.case.unanswered])
         return check_steady(pairs, accuracy, floors, self.case.random, self.takes_seeds)
 
-    def sensitivity(self, kept: Path) -> Json:
+    def sensitivity(self, kept: Path) -> Sensitivities:
         return self._derived.sensitivities()
 
     def build_ahead(self, spec: TrialSpec, kept: Path) -> None:
@@ -191,8 +192,8 @@ class InProcess(LoadingBackend):
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def confirm(
-        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
-    ) -> Json:
+        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[AccuracyRecord], bool]
+    ) -> AccuracyRecord:
         with ExitStack() as stack:
 
             def reference() -> Infer:
@@ -206,28 +207,28 @@ class InProcess(LoadingBackend):
             record = self._checker(kept).confirm(infer, reference, self.scratch, hopeless)
         return self._scored(record, engine, kept) if record["complete"] else record
 
-    def _scored(self, record: Json, engine: Path, kept: Path) -> Json:
+    def _scored(self, record: AccuracyRecord, engine: Path, kept: Path) -> AccuracyRecord:
         """On an engine loaded afresh, since a seeded one must draw as the reference did."""
         if not self.settings.accuracy.evaluate or record["fault"]:
             return record
         with self.open(engine) as runner:
             return record | self._checker(kept).score(runner.infer)
 
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
+    def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         timings = []
         for engine in engines:
             with self.open(engine) as runner:
                 timings.append(self._over_shapes(runner, partial(self._alone, runner)))
         return timings
 
-    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
+    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], TimingRecord]) -> TimingRecord:
         case, timings = self.case, []
         for path in [shape["timed"] for shape in case.mix] or [case.timed]:
             runner.infer(timed := tensors.load(Path(path)))
             timings.append(time(timed) | runner.notes())
         return blend(timings, case.mix) if case.mix else timings[0]
 
-    def _alone(self, runner: Runner, _timed: Tensors) -> Json:
+    def _alone(self, runner: Runner, _timed: Tensors) -> TimingRecord:
         return time_alone(runner, self.settings.timing)
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from routetune.backends.base import Backend, TrialSpec
 from routetune.errors import MachineError, RouteError
-from routetune.files import Json
-from routetune.measure.sampling import time_alone, time_beside
-from routetune.measure.summary import relative_noise
+from routetune.measure.records import TimingRecord
+from routetune.measure.sampling import relative_noise, time_alone, time_beside
 from routetune.model.tensors import Tensors
 
 _NOISE_REPEATS = 5
@@ -35,7 +34,7 @@ class Runner(AbstractContextManager["Runner"], ABC):
     def fingerprint(self) -> str | None:
         """Equal only for engines that run the same kernels with the same run-time settings."""
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         """Facts about the timing so far: "cuda_graph", "other_processes"."""
         return {}
 
@@ -52,7 +51,7 @@ class LoadingBackend(Backend):
     def memory_in_use(self) -> int:
         """Bytes in use on the device now. Only differences are looked at."""
 
-    def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> Json:
+    def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> TimingRecord:
         if spec.default is not None:
             beside = self._beside(runner, spec.default, timed)
             return beside or time_alone(runner, self.settings.timing)
@@ -62,7 +61,7 @@ class LoadingBackend(Backend):
         ratios = [r["median_ms"] / r["default"]["median_ms"] for r in repeats if r]
         return timing | {"noise": relative_noise(ratios)}
 
-    def _beside(self, runner: Runner, default: Path, timed: Tensors) -> Json | None:
+    def _beside(self, runner: Runner, default: Path, timed: Tensors) -> TimingRecord | None:
         """None where the device cannot hold both engines at once."""
         with ExitStack() as stack:
             try:

@@ -11,7 +11,7 @@ from routetune.cli.preview import knob_database, probed
 from routetune.errors import ConfigError, nearest
 from routetune.files import Json, read_user_text
 from routetune.schemas import problem
-from routetune.space.knobs import Knob, Knobs, every_value, knobs_of, read_database
+from routetune.space.knobs import Knob, KnobDatabase, Knobs, every_value, knobs_of, read_database
 
 _WHEN = {
     "safe": "by default",
@@ -20,7 +20,7 @@ _WHEN = {
 }
 
 
-def database_of(config: Json, with_workload: bool) -> Json:
+def database_of(config: Json, with_workload: bool) -> KnobDatabase:
     if with_workload:
         with probed(axes.studies(config)[0]) as study:
             return study.probed.knobs
@@ -32,7 +32,7 @@ def database_of(config: Json, with_workload: bool) -> Json:
     return knob_database(backend | {"trtexec": ["trtexec"] * (config["backend"] == "trtexec")})
 
 
-def show_knobs(database: Json, name: str | None, as_json: bool) -> None:
+def show_knobs(database: KnobDatabase, name: str | None, as_json: bool) -> None:
     knobs = knobs_of(database)
     if not knobs:
         raise ConfigError("This back end's knobs follow from its workload. Add --model CONFIG.")

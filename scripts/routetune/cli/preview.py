@@ -18,6 +18,7 @@ from routetune.execution.pools import local_cpu, local_gpus
 from routetune.execution.remote import identify
 from routetune.files import Json, write_record
 from routetune.gpus import installed_gpus, visible_gpus
+from routetune.space.knobs import KnobDatabase
 from routetune.study.folders import Results
 from routetune.study.records import Request
 from routetune.study.study import Study
@@ -40,7 +41,7 @@ def probed(config: Json) -> Iterator[Study]:
         yield Study(folder, log)
 
 
-def knob_database(config: Json) -> Json:
+def knob_database(config: Json) -> KnobDatabase:
     """The back end's own, for which no model is needed."""
     request = _request(config)
     return identify(request.settings, request.pool.slots[0]).knobs

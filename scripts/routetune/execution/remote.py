@@ -19,8 +19,8 @@ from routetune.errors import MachineError, RouteError
 from routetune.execution.pools import Slot
 from routetune.execution.supervise import result_of, run_task
 from routetune.execution.worker import BackendSpec, Task
-from routetune.files import Json
 from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.space.precision import Sensitivities
 
 _LEAST_SECONDS = 120  # for all but a trial, since a tight limit is meant for builds
 
@@ -39,7 +39,7 @@ class RemoteBackend:
     def set_up(self, kept: Path) -> Setup:
         return msgspec.convert(self._call("set_up", kept), Setup)
 
-    def sensitivity(self, kept: Path) -> Json:
+    def sensitivity(self, kept: Path) -> Sensitivities:
         return dict(self._call("sensitivity", kept))
 
     def build_ahead(self, trial: TrialSpec, kept: Path, log: Path) -> Outcome | None:

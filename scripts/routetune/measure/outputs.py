@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from routetune.measure import losses, predictions
+from routetune.measure import losses
 from routetune.measure.losses import METRICS, Array, finite
-from routetune.measure.regions import Finding, Regions, as_rows, row_axes, worst_row, worst_value
+from routetune.measure.records import Finding
+from routetune.measure.regions import Regions, as_rows, row_axes, worst_row, worst_value
 from routetune.measure.scales import Scale, masked
 from routetune.measure.settings import Accuracy
 
@@ -29,7 +30,7 @@ def is_discrete(dtype: str) -> bool:
 
 
 def fault_in(actual: Array, reference: Array, visible: Array | None) -> str | None:
-    """What no threshold excuses."""
+    """What is wrong whatever the threshold: the shape, a text, or a NaN or Inf."""
     if actual.shape != reference.shape:
         return f"has shape {actual.shape} where the reference has {reference.shape}"
     if reference.dtype.kind == "U":
@@ -71,7 +72,7 @@ def measure(
         return found
     actual, reference = np.atleast_1d(actual, reference)
     shown = np.broadcast_to(True if visible is None else visible, reference.shape)
-    discrete, axis = is_discrete(actual.dtype.name), predictions.class_axis(reference.shape)
+    discrete, axis = is_discrete(actual.dtype.name), losses.class_axis(reference.shape)
     found.rows = int(np.count_nonzero(shown if discrete else shown.any(axis=axis)))
     found.doubtful = reference.shape[axis] == 1
     if np.array_equal(actual, reference):
@@ -88,9 +89,8 @@ def measure(
             _agreement(found, (actual != reference) & counted, counted, ours, theirs)
             return found
         if counted.any():
-            _predictions(
-                found, ours, theirs, counted, scale(False).are_shares and theirs.max() <= 1
-            )
+            are_shares = scale(False).are_shares and theirs.max() <= 1
+            _predictions(found, ours, theirs, counted, are_shares)
         apart: dict[str, Finding] = {}
         if (huge := masked(theirs)) is not None:
             masks = np.where(huge, ours, 0), np.where(huge, theirs, 0)
@@ -125,7 +125,7 @@ def _shown(reference: Array, visible: Array | None) -> tuple[Array, Array]:
 def _agreement(
     found: Measurement, differs: Array, counted: Array, ours: Array, theirs: Array
 ) -> None:
-    """Also the share that differ in the worst item of the batch, less what chance explains."""
+    """Also the share that differ in the worst item of the batch, less what noise explains."""
     items = len(differs) if differs.ndim > 1 else 1
     wrong, count = (part.reshape(items, -1).sum(axis=1) for part in (differs, counted))
     shares = np.maximum(wrong - 3 * np.sqrt(wrong), 0) / np.maximum(count, 1)
@@ -140,15 +140,15 @@ def _agreement(
 def _predictions(
     found: Measurement, ours: Array, theirs: Array, counted: Array, are_shares: bool
 ) -> None:
-    axis = predictions.class_axis(theirs.shape)
+    axis = losses.class_axis(theirs.shape)
     axes = theirs.shape[:axis] + theirs.shape[axis + 1 :]
-    ours, theirs, counted = map(predictions.by_class, (ours, theirs, counted))
-    divergences = predictions.divergences
+    ours, theirs, counted = map(losses.by_class, (ours, theirs, counted))
+    divergences = losses.divergences
     if theirs.shape[1] == 1:
-        ours, theirs = (predictions.as_two_classes(one, are_shares) for one in (ours, theirs))
+        ours, theirs = (losses.as_two_classes(one, are_shares) for one in (ours, theirs))
         counted = counted.repeat(2, axis=1)
     elif are_shares and not losses.are_probabilities(theirs[counted.any(axis=1)]):
-        divergences = predictions.binary_divergences
-    for name, metric in (("top1", predictions.changes), ("kl", divergences)):
+        divergences = losses.binary_divergences
+    for name, metric in (("top1", losses.changes), ("kl", divergences)):
         each = metric(ours, theirs, counted)
         found.sums[name], found.worst[name] = finite(each.sum()), worst_row(each, axes)

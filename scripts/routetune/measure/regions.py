@@ -9,12 +9,11 @@ from functools import cached_property, reduce
 import numpy as np
 
 from routetune.measure.losses import Array, are_probabilities, dot, finite
+from routetune.measure.records import Finding
 from routetune.measure.scales import UNLIKE, Moments, Scale, channel_axes
 from routetune.measure.tolerance import CHANNEL_LEEWAY
 
-Finding = tuple[float, str]  # a figure, and where it was found
-
-# Rows are tested anew in every sample, and channels once, so chance has more tries at a row.
+# Rows are tested anew in every sample, and channels once, so a row has more tries at a false alarm.
 _ROW_ODDS, _ODDS_PER_CHANNEL = 1e5, 1e3
 _ROW_DEVIATIONS, _CHANNEL_DEVIATIONS = 2, 3
 _FEWEST_FOR_SIZE = 16  # among fewer values, noise cannot be told from a common factor

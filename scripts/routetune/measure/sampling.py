@@ -1,16 +1,15 @@
 """Times an engine, alone or in turns with the default one. No device is known here."""
 
 import math
-from collections.abc import Callable
-from statistics import median
+from collections.abc import Callable, Sequence
+from statistics import fmean, median, quantiles
 from time import perf_counter, sleep
 from typing import Protocol
 
 from routetune.errors import MachineError
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 from routetune.measure.settings import Timing
 from routetune.measure.stopping import create_rule
-from routetune.measure.summary import relative_noise, summarize
 
 _TURNS = 4  # that each engine gets within the minimum of samples and the timeout
 _MOST_SAMPLES = 2000  # unless more are asked for; a fast model would otherwise fill its record
@@ -59,11 +58,9 @@ class _Series:
             self._sample()
             taken = len(self.samples) - first
             spent = self._seconds - start >= min(timing.max_seconds, 1) / _TURNS
-            if self.stopped_by and not stopped_before:
-                break
-            if taken >= fewest and (spent or taken >= self._most / _TURNS):
-                break
-        return self.samples[first:]
+            enough = taken >= fewest and (spent or taken >= self._most / _TURNS)
+            if enough or (self.stopped_by and not stopped_before):
+                return self.samples[first:]
 
     def _sample(self) -> None:
         began = perf_counter()
@@ -92,7 +89,7 @@ class _Series:
             self._pause(min(0.05 * 1.5 ** max(0, attempt - 2), 0.5))
         raise MachineError("The device's clock stays throttled. Check its cooling and power limit.")
 
-    def result(self) -> Json:
+    def result(self) -> TimingRecord:
         return summarize(self.samples) | {
             "samples_ms": self.samples,
             "stopped_by": self.stopped_by,
@@ -100,7 +97,9 @@ class _Series:
         }
 
 
-def time_alone(engine: Timed, timing: Timing, pause: Callable[[float], None] = sleep) -> Json:
+def time_alone(
+    engine: Timed, timing: Timing, pause: Callable[[float], None] = sleep
+) -> TimingRecord:
     series = _Series(engine, timing, pause)
     series.wake()
     while not series.stopped_by:
@@ -110,7 +109,7 @@ def time_alone(engine: Timed, timing: Timing, pause: Callable[[float], None] = s
 
 def time_beside(
     engine: Timed, default: Timed, timing: Timing, pause: Callable[[float], None] = sleep
-) -> Json:
+) -> TimingRecord:
     """Takes turns in the order ABBA, so that a drift falls on both engines alike."""
     ours, theirs = _Series(engine, timing, pause), _Series(default, timing, pause)
     ratios: list[float] = []
@@ -137,3 +136,26 @@ def time_beside(
 
 def _rounded(ms: float, digits: int) -> float:
     return float(f"{ms:.{digits}g}")
+
+
+def summarize(samples_ms: Sequence[float]) -> TimingRecord:
+    ordered = sorted(samples_ms)
+    cuts = quantiles(ordered, n=100, method="inclusive") if len(ordered) > 1 else ordered * 99
+    # The ranks that hold the median between them 95% of the time, whatever the distribution.
+    rank = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))) - 1)
+    return {
+        "median_ms": median(ordered),
+        "mean_ms": fmean(ordered),
+        "p90_ms": cuts[89],
+        "p99_ms": cuts[98],
+        "median_interval_ms": [ordered[rank], ordered[-1 - rank]],
+    }
+
+
+def relative_noise(repeats: Sequence[float]) -> float | None:
+    """The spread of repeated times or ratios, as a fraction. One wild value does not set it."""
+    if len(repeats) < 3:
+        return None
+    logs = sorted(map(math.log, repeats))
+    gaps = [later - value for at, value in enumerate(logs) for later in logs[at + 1 :]]
+    return 1.048 * median(gaps)  # the factor makes it the standard deviation of a normal

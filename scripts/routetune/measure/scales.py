@@ -30,7 +30,7 @@ def masked(reference: Array) -> Array | None:
 
 @dataclass(frozen=True)
 class Moments:
-    """Of each of some slices of a tensor."""
+    """Sums over each slice of a tensor, such as each row or each channel."""
 
     count: Array
     nonzero: Array
@@ -53,10 +53,11 @@ class Moments:
         return np.asarray(np.sqrt(self.squares / np.maximum(self.nonzero, 1)))
 
     def sizes(self, usual: float, rounding: float, odds: float, deviations: float) -> Array:
-        """A slice has a scale of its own if it is too small to be so by one chance in `odds`.
+        """The size that each slice's errors are divided by.
 
-        Otherwise the odd value near zero would have to be right to many more digits than the rest.
-        Likewise, where values share an offset, only so many standard deviations of them count.
+        That is at least the `usual` size, or a slice that happens to be near zero would need more
+        correct digits than the rest. A slice keeps a smaller size only if the odds against such an
+        accident exceed `odds`. Where values share an offset, their spread sets the size instead.
         """
         size = self.size
         # One that a ReLU or a sigmoid seldom lets through is small, but has its neighbours' errors.
@@ -82,9 +83,8 @@ class Scale:
             self.are_shares &= bool(values.min(initial=0) >= 0 and values.max(initial=0) <= 1)
             for axis in channel_axes(values.shape):
                 key, found = (axis, values.shape[axis]), Moments.of(values, counted, axis)
-                self._channels[key] = (
-                    self._channels[key] + found if key in self._channels else found
-                )
+                known = self._channels.get(key)
+                self._channels[key] = known + found if known else found
         self.usual = float(np.sqrt(squares / nonzero)) if squares else 1.0
 
     def channels(self, axis: int, length: int) -> Moments | None:

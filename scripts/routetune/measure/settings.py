@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from routetune.errors import ConfigError
 from routetune.files import Json
+from routetune.measure.records import AccuracyRecord
 
 POOLED = ("top1", "kl")  # the metrics that are means over the rows of all samples
 SCORE = "score"  # the metric under accuracy.evaluate
-CHECK = {"check": 2}  # in each record of accuracy. An engine whose record lacks it is built again.
+CHECK: AccuracyRecord = {"check": 2}  # An engine whose record lacks this is built again.
 _OPPOSITES = {"cos": "a cosine similarity", "top1": "a share of rows that agree"}
 
 

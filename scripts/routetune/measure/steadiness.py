@@ -16,7 +16,7 @@ def check_steady(
     operators: Sequence[str],
     seedable: bool,
 ) -> list[str]:
-    """Lists those that differ within the limit, and refuses those that differ by more.
+    """Lists the outputs that differ within the limit, and refuses any that differ by more.
 
     `operators` are the model's random ones.
     """

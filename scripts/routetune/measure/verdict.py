@@ -12,7 +12,7 @@ from statistics import fmean, geometric_mean, median, stdev
 
 from scipy.special import stdtrit
 
-from routetune.measure.summary import relative_noise
+from routetune.measure.sampling import relative_noise
 
 # Times each named engine once, in this order. One that failed is left out of the answer.
 TimeRound = Callable[[Sequence[str]], Mapping[str, float]]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from routetune.files import Json
+from routetune.measure.records import MixedShape
 from routetune.model.tensors import Tensors
 
 
@@ -27,13 +28,13 @@ class Case:
     padded: dict[str, list[str]] = field(default_factory=dict)  # as `padding.visible` takes it
     fixed: str = ""  # a file of the inputs that a caller may leave out
     score: float | None = None  # the model's own, under accuracy.evaluate
-    mix: list[Json] = field(default_factory=list)  # each shape's "label", "weight" and "timed"
+    mix: list[MixedShape] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)  # the user's files that it was made from
     made_up: list[str] = field(default_factory=list)  # the inputs whose values are generated
     steering: list[str] = field(default_factory=list)  # those of them that set the amount of work
     random: list[str] = field(default_factory=list)  # the types of its random operators
     unanswered: list[str] = field(default_factory=list)  # outputs that `references` leaves out
-    learned: list[str] = field(default_factory=list)  # outputs that the weights have a say in
+    learned: list[str] = field(default_factory=list)  # outputs that depend on the weights
     unlisted: int = 0  # weights that the file lists as inputs, and no engine takes
 
     @property
@@ -42,9 +43,8 @@ class Case:
 
     def within(self, folder: Path) -> "Case":
         """With each path that is relative taken from a folder."""
-        lists = {"model_files": self.model_files, "samples": self.samples}
-        lists["references"] = self.references
-        moved: Json = {key: [str(folder / path) for path in paths] for key, paths in lists.items()}
+        keys = ("model_files", "samples", "references")
+        moved: dict[str, Any] = {k: [str(folder / p) for p in getattr(self, k)] for k in keys}
         return replace(self, timed=str(folder / self.timed), **moved)
 
     def is_made(self, sample: str) -> bool:

@@ -5,8 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from routetune.errors import ConfigError, RouteError
-from routetune.files import Json, read_json, write_json
-from routetune.measure.comparison import Comparison, Expected, Scales, compare_all
+from routetune.files import read_json, write_json
+from routetune.measure.comparison import Comparison, Expected, compare_all
+from routetune.measure.records import AccuracyRecord
 from routetune.measure.settings import Accuracy
 from routetune.measure.tolerance import distance
 from routetune.model import tensors
@@ -28,9 +29,8 @@ class Checker:
         self, case: Case, accuracy: Accuracy, kept: Path, floors: Mapping[str, float]
     ) -> None:
         self._case, self._accuracy, self._kept, self._floors = case, accuracy, kept, floors
-        self._scales = Scales(lambda: (expected for _, expected in self._searched()))
 
-    def screen(self, infer: Infer, is_default: bool) -> Json:
+    def screen(self, infer: Infer, is_default: bool) -> AccuracyRecord:
         """Checks the searched samples. The default route's outputs replace missing references."""
         missing = [s for s in self._case.samples if not stored_at(self._kept, s).exists()]
         own: dict[str, Tensors] = {}
@@ -43,7 +43,7 @@ class Checker:
             comparison.add(own.get(sample) or infer(inputs), expected)
         return comparison.record()
 
-    def differs(self, record: Json) -> bool:
+    def differs(self, record: AccuracyRecord) -> bool:
         """Whether the outputs differ by more than rounding, and so could change a score."""
         return any(distance(record, n) > self._floors.get(n, 0) for n in record["losses"])
 
@@ -52,8 +52,8 @@ class Checker:
         infer: Infer,
         reference: Callable[[], Infer],
         scratch: Path,
-        hopeless: Callable[[Json], bool],
-    ) -> Json:
+        hopeless: Callable[[AccuracyRecord], bool],
+    ) -> AccuracyRecord:
         """Checks every sample. `reference` opens the model that gives any missing references."""
         comparison, look = self._comparison(), _FIRST_LOOK
         for done, (inputs, expected) in enumerate(self._all(cache(reference), scratch), start=1):
@@ -67,7 +67,7 @@ class Checker:
                 look *= 2
         return comparison.record() | {"complete": True}
 
-    def score(self, infer: Infer) -> Json:
+    def score(self, infer: Infer) -> AccuracyRecord:
         """What accuracy.evaluate adds to a record."""
         case, named = self._case, str(self._accuracy.evaluate)
         found = score(named, infer, case.inputs, tensors.load(Path(case.fixed)))
@@ -77,13 +77,13 @@ class Checker:
             expected = read_json(path)["score"]
         return {"score": found, "model_score": expected, "score_drop": max(expected - found, 0.0)}
 
-    def between(self, infer: Infer, reference: Infer) -> Json:
+    def between(self, infer: Infer, reference: Infer) -> AccuracyRecord:
         """Compares two models on the searched samples, and ignores the stored references."""
         inputs = ((sample, tensors.load(Path(sample))) for sample in self._case.samples)
         pairs = [(infer(one), self._expected(name, one, reference(one))) for name, one in inputs]
         return compare_all(pairs, self._accuracy, self._floors)
 
-    def against_given(self, infer: Infer) -> Json:
+    def against_given(self, infer: Infer) -> AccuracyRecord:
         """On the samples whose references the user gave."""
         comparison = self._comparison()
         for sample in (*self._case.samples, *self._case.held_out):
@@ -94,7 +94,7 @@ class Checker:
         return comparison.record()
 
     def _comparison(self) -> Comparison:
-        return Comparison(self._accuracy, self._scales, self._floors)
+        return Comparison(self._accuracy, lambda: (e for _, e in self._searched()), self._floors)
 
     def _searched(self) -> Iterator[tuple[Tensors, Expected]]:
         references = load_references(self._case, self._kept)

@@ -54,10 +54,9 @@ def read_proto(path: Path) -> tuple[str, Array]:
     return tensor.name, array.astype(str) if array.dtype == object else array
 
 
-def numbered(folder: Path, stem: str, suffix: str = "") -> dict[int, Path]:
+def numbered(folder: Path, stem: str) -> dict[int, Path]:
     """Such as input_0.pb, input_1.pb and so on, in the order of their numbers."""
-    pattern = re.compile(rf"{stem}_([0-9]+){re.escape(suffix)}")
-    found = ((pattern.fullmatch(path.name), path) for path in folder.iterdir())
+    found = ((re.fullmatch(rf"{stem}_([0-9]+)\.pb", path.name), path) for path in folder.iterdir())
     return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 

@@ -95,7 +95,7 @@ class Generator:
         return random.integers(0, {"uint8": 256, "int8": 128}.get(port.dtype, 2), shape)
 
     def steers(self, name: str) -> bool:
-        """Whether an input's values have a say in how much work the model does."""
+        """Whether an input's values affect how much work the model does."""
         reach = self._uses(name, lambda node, _: node.op_type not in _READS_SHAPE_ONLY)
         return any(position in _STEERS.get(node.op_type, ()) for node, position in reach)
 

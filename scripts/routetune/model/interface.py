@@ -1,6 +1,6 @@
 """What a caller sees of a model: its inputs, its outputs and its metadata.
 
-Converters and optimizers rewrite these as they please, so what they make is given them back.
+Converters and optimizers rewrite these as they please, so they are restored afterwards.
 This module does not import onnx, which would add a third to a trial's time.
 """
 

@@ -14,7 +14,7 @@ _ATTENTION_MASK = re.compile(r"(attention|attn|^input)_?mask", re.IGNORECASE)
 
 
 def padded_outputs(inputs: Sequence["Port"], outputs: Sequence["Port"]) -> dict[str, list[str]]:
-    """By output, the name of its mask and the axis of its tokens."""
+    """By output, the name of its attention mask and the axis of its tokens."""
     masks = [p for p in inputs if _ATTENTION_MASK.search(p.name) and len(p.dims or ()) == 2]
     two_sequences = len(masks) > 1 or any(re.search("(en|de)coder", p.name) for p in inputs)
     others = {dim for port in inputs for dim in port.dims or ()} - {"?"}

@@ -16,7 +16,7 @@ from routetune.model.unoptimized import Unoptimized
 
 
 def write_references(case: Case, settings: Settings, folder: Path, cpu: Unoptimized) -> str:
-    """Stores those of the searched samples, unless they are there. Says whose they are.
+    """Stores the searched samples' references, if any is missing, and returns their source.
 
     That is "user", "onnxruntime", or "default" where the default route's trial will write them.
     """
@@ -46,7 +46,7 @@ def load_references(case: Case, folder: Path) -> Iterator[Tensors]:
 
 
 def keep_references(folder: Path, outputs: Mapping[str, Tensors], ignore: Sequence[str]) -> None:
-    """`outputs` go by their samples' paths."""
+    """`outputs` are keyed by their samples' paths."""
     for name in (name for name in next(iter(outputs.values()), {}) if name not in ignore):
         numbers = [o[name] for o in outputs.values() if name in o and o[name].dtype.kind != "U"]
         filled = [array.astype(np.float64) for array in numbers if array.size]

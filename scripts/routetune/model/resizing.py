@@ -11,7 +11,7 @@ from routetune.model.tensors import Array, Tensors
 
 
 def resized(samples: Sequence[Tensors], shapes: Mapping[str, Shape], most: int) -> list[Tensors]:
-    """Up to `most` of them. Each draws on samples from all over the list, and no two on one."""
+    """Up to `most`. Each is made of samples from all over the list, and no two share one."""
     needed = max(_needed(samples[0][name], shape) for name, shape in shapes.items())
     count = min(most, math.ceil(len(samples) / needed))
     return [_one(samples[first::count], shapes) for first in range(count)]

@@ -1,7 +1,10 @@
 """Finds, fits or generates the samples at each set of shapes, and holds some out of the search."""
 
 import math
+import resource
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ from routetune.model.generate import Generator
 from routetune.model.graph import Port
 from routetune.model.resizing import resized
 from routetune.model.shapes import BOUNDS, Profile, between, resolve, written
-from routetune.model.tensors import Array, Tensors
+from routetune.model.tensors import Array, Tensors, dtype_named
 
 _GENERATED_SAMPLES = 3
 _FEWEST_BATCHES = 8
@@ -42,10 +45,10 @@ def sample_set(
     if fit and real:
         settled = resolve(ports, shapes, [inline], partly=True)
         settled |= _batched_alike(ports, settled, real[0])
-        _check_size(settled)
+        _check_size(ports, settled, max(min(len(real), _FEWEST_BATCHES), _GENERATED_SAMPLES))
         real = _fitted(real, {n: p for n, p in settled.items() if p["opt"] and n not in inline})
     profiles = resolve(ports, shapes, real or [inline])
-    _check_size(profiles)
+    _check_size(ports, profiles, _GENERATED_SAMPLES)
 
     def generated(bound: str, seed: int) -> Tensors:
         return Generator(model, ports).sample(_at(profiles, bound), inline, seed)
@@ -123,15 +126,35 @@ def _stacked(samples: Sequence[Tensors], name: str, shape: list[int]) -> Array:
     return np.resize(np.concatenate([sample[name] for sample in samples[: shape[0] or 1]]), shape)
 
 
-def _check_size(profiles: Mapping[str, Profile]) -> None:
-    memory = psutil.virtual_memory().total
-    for name, profile in profiles.items():
-        # The samples are held together, and generated in double precision.
-        if math.prod(size or 1 for size in profile["max"]) * 8 * (_GENERATED_SAMPLES + 1) > memory:
-            raise ConfigError(
-                f"Input '{name}' at {written(profile['max'])} is too large for this machine's "
-                f"{memory / 2**30:.0f} GiB of memory."
-            )
+def _check_size(ports: Sequence[Port], profiles: Mapping[str, Profile], samples: int) -> None:
+    """Refuses shapes before anything is allocated, since the kernel may kill without a word."""
+    needs = {}
+    for port in (port for port in ports if port.name in profiles):
+        usual, most = (math.prod(n or 1 for n in profiles[port.name][b]) for b in ("opt", "max"))
+        # The samples are held together, and values are generated in double precision.
+        needs[port.name] = (samples * usual + 2 * most) * dtype_named(
+            port.dtype
+        ).itemsize + 8 * most
+    if (needed := sum(needs.values())) > (free := _free_memory()):
+        name = max(needs, key=needs.__getitem__)
+        raise ConfigError(
+            f"Input '{name}' at {written(profiles[name]['max'])} is too large: the samples need "
+            f"{needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is available."
+        )
+
+
+def _free_memory() -> int:
+    """Within `ulimit -v`, and the limit of a container or a SLURM job."""
+    limits = [psutil.virtual_memory().available]
+    if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(space - psutil.Process().memory_info().vms)
+    with suppress(OSError):
+        group = Path(
+            "/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().split(":")[-1].strip()
+        )
+        files = filter(Path.exists, (one / "memory.max" for one in (group, *group.parents)))
+        limits += [int(text) for text in map(Path.read_text, files) if text.strip() != "max"]
+    return int(min(limits))
 
 
 def held_out(digests: Sequence[str], wanted: Collection[int] = ()) -> tuple[list[int], list[int]]:

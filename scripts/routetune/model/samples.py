@@ -92,8 +92,8 @@ class Samples:
         return arrays[port.name]
 
     def _test_data(self, folder: Path, kind: str) -> Tensors:
-        """By their names if all are the model's, and else by their numbers, as ONNX goes."""
-        paths, names = numbered(folder, kind, ".pb"), [port.name for port in self._ports[kind]]
+        """Matches the files by name if the model has all their names, and else by number."""
+        paths, names = numbered(folder, kind), [port.name for port in self._ports[kind]]
         if not paths:
             raise ConfigError(f"{folder} is ONNX test data with no {kind}_0.pb.")
         self.files += paths.values()

@@ -4,17 +4,20 @@ import hashlib
 from collections import ChainMap
 from collections.abc import Iterable, MutableMapping
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from runpy import run_path
 from typing import TYPE_CHECKING, Any
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message_factory import GetMessages
+
+from routetune.files import replacing
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, TensorProto
 
 
-def structure_digest(path: Path) -> str:
-    model = parse_quickly(path)
+def structure_digest(path: Path, scratch: Path) -> str:
+    model = parse_quickly(path, scratch)
     opsets = sorted(f"{opset.domain}:{opset.version}".encode() for opset in model.opset_import)
     functions = sorted(function.SerializeToString() for function in model.functions)
     return _hash([*opsets, *functions, _graph(model.graph, {}, path.parent, depth=0)]).hex()
@@ -56,17 +59,21 @@ def _tensor(tensor: "TensorProto", folder: Path) -> bytes:
     return _hash([f"{tensor.data_type} {list(tensor.dims)}".encode(), content])
 
 
-def parse_quickly(path: Path) -> "ModelProto":
-    model: ModelProto = _messages()["ModelProto"].FromString(path.read_bytes())
+def parse_quickly(path: Path, scratch: Path) -> "ModelProto":
+    model: ModelProto = _model_class(scratch / "onnx.descriptor").FromString(path.read_bytes())
     return model
 
 
 @cache
-def _messages() -> Any:
-    """ONNX's protobuf classes alone. Importing its package would add a third to a trial's time."""
-    package = find_spec("onnx")
-    assert package and package.origin, "onnx is a dependency"
-    return run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))
+def _model_class(schema: Path) -> Any:
+    """Importing onnx would add a third to a trial's time, so a study's first job saves ONNX's
+    protobuf schema, and the others make the class from that."""
+    if not schema.exists():
+        import onnx
+
+        with replacing(schema) as temporary:
+            temporary.write_bytes(onnx.ModelProto.DESCRIPTOR.file.serialized_pb)
+    return GetMessages([FileDescriptorProto.FromString(schema.read_bytes())])["onnx.ModelProto"]
 
 
 def _hash(parts: Iterable[bytes]) -> bytes:

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from routetune.files import Json
 from routetune.measure.settings import SCORE
+from routetune.report.records import Evidence, Summary
 from routetune.space.route import spell
 
 
@@ -12,14 +12,14 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def describe(study: Json, table: Path | None = None) -> str:
+def describe(study: Summary, table: Path | None = None) -> str:
     lines = _verdict(study)
     if study["fixed"] and study.get("mode") == "normal":
         lines.append(f"  route     {spell(study['fixed'])}")
     if repair := study.get("repair"):
         lines.append(f"  repaired  the default route needs {spell(repair['changes'])}")
         lines.append(f"            without that, {repair['reason'].splitlines()[0][:200]}")
-    if study["fixed"] not in ({}, (repair or {}).get("changes")) and study.get("mode") != "normal":
+    if study["fixed"] not in ({}, repair and repair["changes"]) and study.get("mode") != "normal":
         lines.append(f"  fixed     {spell(study['fixed'])}, in the default route and all others")
     lines += [
         f"  shape     {row['shape']}: {row['best_ms']:.4g} ms, {row['speedup']:.2f}x, "
@@ -43,7 +43,7 @@ def describe(study: Json, table: Path | None = None) -> str:
     return "\n".join(lines)
 
 
-def _verdict(study: Json) -> list[str]:
+def _verdict(study: Summary) -> list[str]:
     title, baseline = f"{study['name']} on {study['backend']}", f"{study['baseline_ms']:.4g} ms"
     if not study["confirmation"]:
         return [f"{title}: no verdict yet. The default route takes {baseline}."]
@@ -66,7 +66,7 @@ def _verdict(study: Json) -> list[str]:
     ]
 
 
-def _accuracy(accuracy: Json) -> str:
+def _accuracy(accuracy: Evidence) -> str:
     if accuracy["loss"] is None:
         return "not checked, since no output was compared with a reference"
     limit = accuracy["threshold"]
@@ -77,16 +77,14 @@ def _accuracy(accuracy: Json) -> str:
     return f"{what} {accuracy['loss']:.3g}, {within}"
 
 
-def support(accuracy: Json) -> list[str]:
+def support(accuracy: Evidence) -> list[str]:
     """Sentences on what the accuracy rests on."""
     samples, bound = accuracy.get("samples"), accuracy.get("bound")
     if accuracy["loss"] is None or not samples:
         return []
-    if accuracy["metric"] == SCORE:
+    if accuracy["metric"] == SCORE and (scores := accuracy["scores"]):
         return [
-            "The model scores {:.6g} and the engine {:.6g}, higher being better.".format(
-                *accuracy["scores"]
-            ),
+            "The model scores {:.6g} and the engine {:.6g}, higher being better.".format(*scores),
             "It rests on the data that accuracy.evaluate reads, which also steered the search.",
         ]
     counted = f"{samples:,} {'generated ' * accuracy['generated']}sample{'s' * (samples != 1)}"
@@ -96,9 +94,8 @@ def support(accuracy: Json) -> list[str]:
     claim = f"at most {most} of inputs like them break the limit"
     if bound["of"] == "loss":
         claim = f"the loss on inputs like them is at most {most}"
-    wide = accuracy["held_out"] < 100 and bound["most"] > (
-        0.05 if bound["of"] != "loss" else accuracy["threshold"]
-    )
+    narrow = (accuracy["threshold"] or 0) if bound["of"] == "loss" else 0.05
+    wide = accuracy["held_out"] < 100 and bound["most"] > narrow
     return [
         *([] if accuracy["lossy"] else ["The route trades no accuracy for speed."]),
         f"It rests on {counted}, of which {accuracy['held_out']:,} were held out of the search.",

@@ -5,22 +5,19 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from routetune.files import Json, replacing
+from routetune.files import replacing
+from routetune.report.records import Row
 from routetune.space.route import spell
 
-COLUMNS = (
-    *("study", "index", "route", "status", "time_ms", "reason", "changes", "round", "loss"),
-    *("median_ms", "mean_ms", "p90_ms", "p99_ms", "noise", "build_s", "timing_s", "engine_bytes"),
-    *("memory_bytes", "route_id", "same_as", "format"),
-)
+COLUMNS = tuple(key for key in Row.__annotations__ if key != "eligible")
 # With no bracket, quote, `|` or `!`, a formula can call nothing and reach nothing.
 _PLAIN_ROUTE = re.compile(r"-[\w:.,/+= -]*", re.ASCII)
 
 
-def write_table(path: Path, trials: Iterable[Json]) -> None:
+def write_table(path: Path, trials: Iterable[Row]) -> None:
     import pandas as pd  # a trial's job imports this module too, and must start quickly
 
-    rows = [[_cell(column, trial[column]) for column in COLUMNS] for trial in trials]
+    rows = [[_cell(column, trial.get(column)) for column in COLUMNS] for trial in trials]
     with replacing(path) as temporary:
         frame = pd.DataFrame(rows, columns=COLUMNS, dtype=object)
         frame.to_csv(temporary, index=False, errors="backslashreplace")

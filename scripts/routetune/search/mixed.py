@@ -7,8 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from routetune.search.base import History, Problem
-from routetune.search.gains import faster
-from routetune.search.sweeps import Fast
+from routetune.search.sweeps import Fast, faster
 from routetune.space.route import Route
 
 

@@ -31,7 +31,7 @@ def _groups(knobs: Sequence[Knob]) -> Iterator[Changes]:
 
 
 def _needed(given: Changes, group: Changes) -> Asking:
-    """The part of a group that it takes beside `given`, which does not work alone."""
+    """The changes of a group that are needed in addition to `given`, which fails alone."""
     if len(group) == 1:
         return group
     pairs = list(group.items())

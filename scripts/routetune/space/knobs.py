@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired, TypedDict
 
 from routetune.errors import ExpressionError, nearest
-from routetune.files import Json
 from routetune.schemas import problem
 
 Risk = Literal["safe", "lossy", "unsafe"]
@@ -20,6 +19,35 @@ _CHANGES_MEANING = re.compile(
 _LOSES_PRECISION = re.compile(
     r"imprecise|approx|fp16 acc|\bfor fp8 kernels|to hgemm|to hconv|fast.?math", re.IGNORECASE
 )
+# What a knob's name or help mentions, and the operators that it would then act on.
+_SUBJECTS = {
+    r"deconv": r"ConvTranspose",
+    r"conv(?!er)|nchw|nhwc": r"Conv",
+    r"mha|attention": r"Softmax|Attention",
+    r"quant|dq|dynq|int8|i8|fp8|igemm|integer|nbits": r"Quantize|QLinear|Integer|NBits",
+    r"pool": r"Pool",
+    r"(group|inst|instance)[_ ]?norm": r"(Group|Instance)Norm",
+    r"topk": r"TopK|ArgM",
+    r"gelu": r"Gelu|Erf|Tanh|Sigmoid",
+    r"dropout": r"Dropout",
+    r"scatter": r"Scatter",
+    r"grid_?sample": r"GridSample",
+}
+
+
+class KnobEntry(TypedDict):
+    option: str
+    allowed_values: str
+    default_value: str
+    help: NotRequired[str]
+    risk: NotRequired[Risk]  # trtexec prints none of these last three
+    swept: NotRequired[bool]
+    attributes: NotRequired[list[str]]
+
+
+class KnobDatabase(TypedDict):
+    tuner_version: NotRequired[str]
+    tuner_options: list[KnobEntry]
 
 
 @dataclass(frozen=True)
@@ -48,7 +76,7 @@ class Knob:
             raise ExpressionError(f"{self.name} cannot be '{value}'; it takes a whole number.")
         return str(int(value))
 
-    def entry(self) -> Json:
+    def entry(self) -> KnobEntry:
         """The knob as a database lists it."""
         form = "int" if self.values is None else f"[{'|'.join(self.values)}]"
         return {
@@ -65,17 +93,17 @@ class Knob:
 Knobs = Mapping[str, Knob]
 
 
-def database(version: str, knobs: Iterable[Knob]) -> Json:
+def database(version: str, knobs: Iterable[Knob]) -> KnobDatabase:
     return {"tuner_version": version, "tuner_options": [knob.entry() for knob in knobs]}
 
 
-def read_database(text: str) -> Json:
+def read_database(text: str) -> KnobDatabase:
     """The database in `text`, which may have log lines before and after it."""
     start = re.search(r'\{\s*"tuner_(version|options)"', text)
     if start is None:
         raise ExpressionError("No knob database found: expected what --helpBuildRoute prints.")
     try:
-        content: Json = json.JSONDecoder().raw_decode(text, start.start())[0]
+        content: KnobDatabase = json.JSONDecoder().raw_decode(text, start.start())[0]
     except (ValueError, RecursionError) as error:
         raise ExpressionError(f"The knob database is cut off or not JSON: {error}.") from error
     if fault := problem("knobs", content):
@@ -83,11 +111,11 @@ def read_database(text: str) -> Json:
     return content
 
 
-def knobs_of(content: Json) -> Knobs:
+def knobs_of(content: KnobDatabase) -> Knobs:
     return {entry["option"]: _knob(entry) for entry in content["tuner_options"]}
 
 
-def _knob(entry: Json) -> Knob:
+def _knob(entry: KnobEntry) -> Knob:
     form = entry["allowed_values"].rpartition("=")[2].strip()
     listed = tuple(value.strip() for value in form.strip("[]").split("|"))
     bounded = form.startswith("[") and "..." not in listed
@@ -122,4 +150,21 @@ def every_value(knobs: Iterable[Knob]) -> str:
         f"{knob.name}=[{'|'.join(knob.values)}]"
         for knob in knobs
         if knob.values is not None and len(knob.values) > 1
+    )
+
+
+def idle_knobs(knobs: Iterable[Knob], operators: Collection[str] | None) -> frozenset[str]:
+    """Those about operators that the model lacks.
+
+    A builder may rewrite one operator as another, so this is a guess, and no knob is dropped on it.
+    """
+    if operators is None:
+        return frozenset()
+    present = " ".join(operators)
+    absent = [subject for subject, needed in _SUBJECTS.items() if not re.search(needed, present)]
+    return frozenset(
+        knob.name
+        for knob in knobs
+        if knob.risk != "lossy"  # such a knob brings in the operators that it names
+        and any(re.search(subject, f"{knob.name} {knob.help}".lower()) for subject in absent)
     )

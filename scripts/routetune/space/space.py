@@ -56,7 +56,7 @@ class Space:
     def make(self, values: Mapping[str, str]) -> Route:
         """The baseline with these values set."""
         chosen = {**self._fixed, **values}
-        return Route(frozenset(pair for pair in chosen.items() if self._differs(*pair)))
+        return Route.of({name: v for name, v in chosen.items() if v != self._defaults[name]})
 
     def values(self, route: Route) -> dict[str, str]:
         """The value of every knob of the expression, in its order."""
@@ -91,9 +91,6 @@ class Space:
                 return None
             index = index * len(term.values) + term.values.index(values[term.name])
         return index
-
-    def _differs(self, name: str, value: str) -> bool:
-        return value != self._defaults[name]
 
     @cached_property
     def _single_changes(self) -> list[dict[str, str]]:

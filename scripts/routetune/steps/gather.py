@@ -1,6 +1,7 @@
 """Writes the summary, the table of trials and the page, over all studies."""
 
 from routetune.files import digests_of, read_record, write_record
+from routetune.report.records import Failure, Findings
 from routetune.study.folders import Results
 from routetune.study.records import Gathered, Published
 from routetune.study.results import GATHERED_NAMES, publish_all
@@ -14,10 +15,10 @@ def main(study: Study) -> None:
 
 
 def gather(results: Results) -> None:
-    runs, studies, failures = results.latest_runs(), [], []
+    runs, studies, failures = results.latest_runs(), list[Findings](), list[Failure]()
     for run in runs:
         if one := read_record(run.published, Published):
-            studies.append(vars(one))
+            studies.append({"study": one.study, "trials": one.trials})
         # With no result, or with an earlier run's verdict, it must not pass for a success.
         cut_short = not one or (one.study["best_so_far"] and one.study["confirmation"])
         if error := run.failure() or (cut_short and _CUT_SHORT):

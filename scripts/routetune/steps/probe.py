@@ -5,11 +5,11 @@ from dataclasses import replace
 from routetune.backends.base import Identity, Setup
 from routetune.errors import ConfigError, ExpressionError, MachineError, RouteError, nearest
 from routetune.execution.remote import RemoteBackend
-from routetune.files import Json, digest, write_record
+from routetune.files import digest, write_record
 from routetune.measure.settings import CHECK, POOLED
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of, read_database
-from routetune.space.precision import KEEP
+from routetune.space.precision import KEEP, Sensitivities
 from routetune.study.expression import settle
 from routetune.study.records import Probed
 from routetune.study.study import Study
@@ -89,7 +89,7 @@ def _check_measurable(study: Study) -> None:
         )
 
 
-def _sensitivity(study: Study, backend: RemoteBackend) -> Json:
+def _sensitivity(study: Study, backend: RemoteBackend) -> Sensitivities:
     """What lower precision does at each operator, where a search will steer by it."""
     settings, store = study.settings, study.store
     if not study.probed.steered or settings.search != "auto" or settings.mode != "tuning":

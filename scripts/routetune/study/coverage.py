@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from routetune.files import Json
+from routetune.measure.records import AccuracyRecord
 from routetune.space.knobs import Knobs
 from routetune.space.route import Route
 
 
-def unchecked(outputs: Sequence[str] | None, accuracy: Json) -> list[str]:
+def unchecked(outputs: Sequence[str] | None, accuracy: AccuracyRecord) -> list[str]:
     return [name for name in outputs or () if name not in accuracy["losses"]]
 
 
@@ -18,7 +18,7 @@ class Coverage:
     knobs: Knobs
     baseline: Route
 
-    def bars(self, route: Route, accuracy: Json) -> str | None:
+    def bars(self, route: Route, accuracy: AccuracyRecord) -> str | None:
         """Why a route cannot win. A knob that the user has fixed is not the search's choice."""
         left_out = unchecked(self.outputs, accuracy)
         if self.outputs is None or (accuracy["losses"] and not left_out):

@@ -2,8 +2,9 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from routetune.files import Json
-from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.measure.records import AccuracyRecord, ShapeSpeedup, TimingRecord
+from routetune.report.records import Retimed
+from routetune.space.precision import Sensitivities
 from routetune.study.records import Source
 
 
@@ -45,18 +46,14 @@ class Confirmation(TypedDict):
     accuracy: AccuracyRecord
 
 
-class VerdictRecord(TypedDict):
+class VerdictRecord(Retimed):
     winner: str
     baseline_ms: float
     best_ms: float
     interval: list[float]
-    race_ms: dict[str, list[float]]
-    duel_ms: dict[str, list[float]]
-    other_processes: int
-    throttled_samples: int
     files: dict[str, EngineFiles]  # of the default route and the winner
     terms: list[object]
-    shapes: list[Json]
+    shapes: list[ShapeSpeedup]
 
 
 class LatestVerdicts(TypedDict):
@@ -81,7 +78,7 @@ class StoredRepair(TypedDict):
 
 
 class Sensitivity(TypedDict):
-    operators: Json
+    operators: Sensitivities
 
 
 class Lease(TypedDict):

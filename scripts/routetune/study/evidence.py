@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from routetune.files import Json, digest
+from routetune.files import digest
 from routetune.measure.confidence import CONFIDENCE, errors_for, share_bound
+from routetune.measure.records import AccuracyRecord
 from routetune.measure.settings import POOLED, SCORE
+from routetune.report.records import Bound, Evidence
 from routetune.study.coverage import unchecked
 from routetune.study.study import Study
 from routetune.study.trials import Trial
@@ -12,7 +14,7 @@ from routetune.study.trials import Trial
 _ENOUGH_FOR_A_MEAN = 30  # samples, below which a standard error says little of skewed losses
 
 
-def evidence(study: Study, winner: Trial, trials: Iterable[Trial]) -> Json:
+def evidence(study: Study, winner: Trial, trials: Iterable[Trial]) -> Evidence:
     """The `accuracy` of a study's summary."""
     tolerance, accuracy = study.tolerance, winner.record["accuracy"]
     held_out = accuracy.get("held_out", 0) if accuracy.get("complete") else 0
@@ -39,7 +41,7 @@ def evidence(study: Study, winner: Trial, trials: Iterable[Trial]) -> Json:
     }
 
 
-def _bound(metric: str, accuracy: Json, tries: int) -> Json | None:
+def _bound(metric: str, accuracy: AccuracyRecord, tries: int) -> Bound | None:
     samples = accuracy["held_out"]
     means = [by[metric] for by in accuracy["held_out_means"].values() if metric in by]
     if metric not in POOLED or not means:

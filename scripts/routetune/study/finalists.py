@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from routetune.measure.summary import relative_noise
+from routetune.measure.sampling import relative_noise
 from routetune.study.trials import Trial
 
 _FEWEST, _MOST = 3, 16

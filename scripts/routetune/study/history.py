@@ -10,7 +10,7 @@ from routetune.files import digest
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
 from routetune.space.constraints import Constraints
-from routetune.space.idle import idle_knobs
+from routetune.space.knobs import idle_knobs
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
 from routetune.space.space import Space

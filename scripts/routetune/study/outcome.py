@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from routetune.files import Json
+import msgspec
+
+from routetune.report.records import BestSoFar, Retimed, Summary
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
 from routetune.study.evidence import evidence
@@ -52,7 +53,7 @@ class Standing:
             "best_ms": default.time_ms,
         }
         tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
-        summary = {
+        summary: Summary = {
             "name": study.name,
             "backend": study.settings.backend,
             "verdict": "default" if winner == space.baseline else "faster",
@@ -77,17 +78,17 @@ class Standing:
             "unfinished": unfinished,
             "best_so_far": None if judged else self._best_so_far(default),
             "accuracy": evidence(study, self.trials[winner], self.trials.values()),
-            "repair": repair and {"reason": repair.reason, "changes": repair.changes},
-            "confirmation": verdict and {key: decided[key] for key in _CONFIRMATION},
+            "repair": {"reason": repair.reason, "changes": repair.changes} if repair else None,
+            "confirmation": msgspec.convert(verdict, Retimed | None),
             "shapes": decided.get("shapes", []),
             "notes": study.probed.setup.notes,
-            "effects": [asdict(effect) for effect in self.state.effects if judged],
+            "effects": msgspec.to_builtins(self.state.effects) if judged else [],
             "environment": study.probed.environment,
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
         return Published(summary, publish_trials(study.home, space, study.store, rows))
 
-    def _best_so_far(self, default: Trial) -> Json:
+    def _best_so_far(self, default: Trial) -> BestSoFar:
         eligible = (trial for trial in self.trials.values() if trial.eligible)
         best = min(eligible, key=lambda t: (t.time_ms, len(t.route.changes)), default=default)
         return {
@@ -99,6 +100,3 @@ class Standing:
 
     def _engine_file(self, folder: Path) -> str:
         return os.path.relpath(folder / self._study.prepared.engine_file)
-
-
-_CONFIRMATION = ("race_ms", "duel_ms", "other_processes", "throttled_samples")

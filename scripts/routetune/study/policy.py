@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Final
 
 from routetune.config import Settings
 from routetune.errors import ConfigError, ExpressionError, nearest
@@ -11,7 +12,7 @@ from routetune.space.knobs import Knobs
 from routetune.space.precision import KEEP, KINDS, SCREEN, Layout, Operator, Part, is_precision
 
 FORMAT = 1
-REPRODUCIBLE = "reproducible"
+REPRODUCIBLE: Final = "reproducible"
 
 
 @dataclass(frozen=True)

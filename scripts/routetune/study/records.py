@@ -9,7 +9,10 @@ from routetune.backends.base import Setup, Workload
 from routetune.config import Settings
 from routetune.execution.pools import Pool
 from routetune.files import Json, Stamps
+from routetune.report.records import Row, Summary
 from routetune.search.base import Effect
+from routetune.space.knobs import KnobDatabase
+from routetune.space.precision import Sensitivities
 from routetune.space.route import Route
 
 
@@ -73,11 +76,11 @@ class Prepared:
 class Probed:
     identity: str
     environment: dict[str, str]
-    knobs: Json  # the device's and the workload's, in the format of trtexec --helpBuildRoute
+    knobs: KnobDatabase  # the device's and the workload's
     expression: str
     steered: list[str]  # the precision knobs that are left to routetune
     setup: Setup
-    sensitivity: Json = field(default_factory=dict)
+    sensitivity: Sensitivities = field(default_factory=dict)
     made: float = field(default_factory=time.time)
 
 
@@ -143,8 +146,8 @@ class Repair:
 class Published:
     """A study's part of the summary and the table, and what shows that it still holds."""
 
-    study: Json
-    trials: list[Json]
+    study: Summary
+    trials: list[Row]
     request_digest: str | None = None  # None where there is work left
     stamps: Stamps = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)

@@ -4,8 +4,10 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from routetune.files import Json, json_text, write_json
+from routetune.report.records import Failure, Findings, Row
 from routetune.report.table import COLUMNS, write_table
 from routetune.schemas import problem
 from routetune.space.space import Space
@@ -56,7 +58,7 @@ def publish_trial(home: Path, space: Space, store: Store, entry: Entry, trial: T
 
 def publish_trials(
     home: Path, space: Space, store: Store, trials: Sequence[tuple[Entry, Trial]]
-) -> list[Json]:
+) -> list[Row]:
     """Writes each trial's file, and gives its row of the table."""
     rows = []
     for entry, trial in trials:
@@ -65,10 +67,12 @@ def publish_trials(
         rows.append({column: flat.get(column) for column in COLUMNS} | {"eligible": trial.eligible})
     files, current = study_files(home), {f"routes/{e.index}.json" for e, _ in trials}
     files.remove(name for name in files.names("routes") if name not in current)
-    return rows
+    return cast(list[Row], rows)
 
 
-def publish_all(results: Results, published: Sequence[Json], failures: Sequence[Json]) -> None:
+def publish_all(
+    results: Results, published: Sequence[Findings], failures: Sequence[Failure]
+) -> None:
     from routetune.report.page.render import write_page  # a trial's job must start quickly
 
     drafts = results.runs / ".drafts"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from routetune.config import Settings
 from routetune.measure.mix import slowed
-from routetune.measure.records import AccuracyRecord, TimingRecord
+from routetune.measure.records import AccuracyRecord, TimingRecord, statistic
 from routetune.measure.tolerance import Tolerance
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
@@ -80,7 +80,7 @@ class Judge:
             status="inaccurate" if breach else "ok",
             reason=breach or over or (twin if timing["route_id"] != route_id else ""),
             time_ms=time_ms,
-            drift=math.log(timing[f"{self._settings.objective}_ms"] / time_ms),
+            drift=math.log(statistic(timing, f"{self._settings.objective}_ms") / time_ms),
             noise=timing.get("noise"),
             loss=self._tolerance.loss(record["accuracy"]),
             eligible=not breach and not over,
@@ -134,8 +134,9 @@ class Judge:
             record = self._default if other == self._baseline.id else self._record(other)
             if record is None or "timing" not in record:
                 break
-            ratio, timing = ratio * timing[key] / timing["default"][key], record["timing"]
-        return float(ratio * timing[key])
+            ratio = ratio * statistic(timing, key) / statistic(timing["default"], key)
+            timing = record["timing"]
+        return ratio * statistic(timing, key)
 
     def _ruled_out(self, route: Route, record: TrialRecord) -> str | None:
         if self._coverage and (why := self._coverage.bars(route, record["accuracy"])):

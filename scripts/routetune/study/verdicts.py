@@ -8,7 +8,7 @@ from typing import cast
 from routetune.errors import MachineError, RouteError
 from routetune.execution.remote import RemoteBackend
 from routetune.measure.mix import by_shape
-from routetune.measure.records import TimingRecord
+from routetune.measure.records import TimingRecord, statistic
 from routetune.measure.verdict import Finalist, decide
 from routetune.study.documents import Manifest, VerdictRecord
 from routetune.study.store import holds
@@ -64,10 +64,10 @@ def reach_verdict(
                 return {}
             return {key: ms for one in route_ids for key, ms in time_round([one]).items()}
         for key in disturbed:
-            disturbed[key] = max(disturbed[key], *(timing.get(key) or 0 for timing in timings))
+            disturbed[key] = max(disturbed[key], *(cast(int, t.get(key) or 0) for t in timings))
         for key, timing in zip(route_ids, timings, strict=True):
             seen[key].append(timing)
-        return {key: timing[objective] for key, timing in zip(route_ids, timings, strict=True)}
+        return {key: statistic(seen[key][-1], objective) for key in route_ids}
 
     usable = {
         trial.route.id: Finalist(trial.route.changes, trial.time_ms)

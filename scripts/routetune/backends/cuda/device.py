@@ -27,7 +27,7 @@ from routetune.backends.kernel.device import (
 )
 from routetune.backends.kernel.sizes import in_three
 from routetune.errors import RouteError
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 
 _BUILD_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
@@ -122,7 +122,7 @@ class _Launcher(Launcher):
             self._timer = Timer(self._device.gpu, self._device.stream, self._enqueue, restore)
         return self._timer.time(launches, cold)
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return self._timer.notes() if self._timer else {}
 
     def free(self) -> None:

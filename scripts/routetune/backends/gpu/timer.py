@@ -10,7 +10,7 @@ from routetune.backends.gpu.device import Device
 from routetune.backends.gpu.graph import CaptureError, Graph
 from routetune.backends.gpu.memory import DeviceBuffer
 from routetune.errors import RouteError
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 
 # From here on the host's delay of some 10 microseconds is a thousandth, and not worth a launch.
 _LEAD_IN_BELOW_MS = 10.0
@@ -75,7 +75,7 @@ class Timer:
         self._launch_ms = ms / launches
         return None if self._device.watch.throttled() else ms
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         others = max(self._other_processes or 0, self._device.watch.other_processes())
         return {"cuda_graph": self._graph is not None, "other_processes": others}
 

@@ -15,7 +15,7 @@ from routetune.backends.kernel.device import KernelDevice, Limits, Program
 from routetune.backends.kernel.runner import DeviceArrays, KernelRunner
 from routetune.backends.kernel.source import with_defines
 from routetune.backends.loaded import LoadingBackend
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 from routetune.measure.sampling import time_alone
 from routetune.measure.tolerance import floor_for
 from routetune.model.tensors import dtype_named
@@ -83,7 +83,7 @@ class KernelBackend(LoadingBackend):
                 timing["timing_s"] = perf_counter() - began
         return Outcome(accuracy, timing, build_s, self.memory_in_use(), fingerprint)
 
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
+    def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         timings = []
         for engine in engines:
             with self.open(engine) as runner:

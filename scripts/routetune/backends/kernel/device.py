@@ -8,7 +8,7 @@ from typing import Any
 
 from routetune.backends.kernel.arrays import Bytes
 from routetune.backends.kernel.description import Kernel, Launch
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 
 Restore = Callable[[], None] | None
 
@@ -42,7 +42,7 @@ class Launcher(ABC):
     def time(self, launches: int, cold: bool, restore: Restore) -> float | None:
         """As `Runner.time`. `restore` is called before every launch, outside its time."""
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return {}
 
     def free(self) -> None:  # noqa: B027

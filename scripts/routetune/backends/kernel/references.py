@@ -7,8 +7,8 @@ import numpy as np
 
 from routetune.backends.kernel import arrays
 from routetune.errors import ConfigError, MachineError
-from routetune.files import Json
 from routetune.measure.comparison import compare
+from routetune.measure.records import AccuracyRecord
 from routetune.measure.settings import Accuracy
 from routetune.model.tensors import Tensors
 
@@ -37,7 +37,7 @@ def is_whole(folder: Path, name: str, size: int) -> bool:
         return False
 
 
-def check(outputs: Tensors, folder: Path, accuracy: Accuracy) -> Json:
+def check(outputs: Tensors, folder: Path, accuracy: Accuracy) -> AccuracyRecord:
     ours: Tensors = {}
     theirs: Tensors = {}
     for name, array in outputs.items():

@@ -11,7 +11,8 @@ from routetune.backends.kernel.description import Argument, Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, LocalBytes, Program
 from routetune.backends.loaded import Runner
 from routetune.errors import RouteError
-from routetune.files import Json, digest
+from routetune.files import digest
+from routetune.measure.records import TimingRecord
 from routetune.model.tensors import Tensors, dtype_named
 
 
@@ -75,7 +76,7 @@ class KernelRunner(Runner):
     def fingerprint(self) -> str:
         return digest(asdict(self._launch))
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return self._launcher.notes()
 
     def __enter__(self) -> Self:

@@ -58,8 +58,8 @@ class OnnxRuntime(InProcess):
         source = Path(self._quantized(route["-int8"]) if "-int8" in route else self.case.model)
         shared, optimizers = self._shared(source), knobs.optimizers(route)
         self._optimize(source, options, optimizers, folder)
-        engine = parse_quickly(folder / self.engine_file)
-        if restore_interface(engine, parse_quickly(shared / _FRAME)):
+        engine = parse_quickly(folder / self.engine_file, self.scratch)
+        if restore_interface(engine, parse_quickly(shared / _FRAME, self.scratch)):
             (folder / self.engine_file).write_bytes(engine.SerializeToString())
 
         shutil.copytree(shared / PORTABLE, folder / PORTABLE, copy_function=_link)
@@ -92,7 +92,7 @@ class OnnxRuntime(InProcess):
             raise RouteError(f"ONNX Runtime cannot build the model: {error}{hint}") from error
 
     def open(self, folder: Path) -> Runner:
-        return SessionRunner(folder)
+        return SessionRunner(folder, self.scratch)
 
     def memory_in_use(self) -> int:
         with suppress(AttributeError):  # only glibc holds on to freed memory, and has this

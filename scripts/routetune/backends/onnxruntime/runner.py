@@ -15,8 +15,8 @@ from routetune.model.unoptimized import run_session
 
 
 class SessionRunner(Runner):
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self._folder, self._scratch = folder, scratch
         self._inputs: Tensors = {}
         try:
             self._session = load_measured(folder.absolute())
@@ -52,7 +52,7 @@ class SessionRunner(Runner):
 
     def fingerprint(self) -> str:
         options = (self._folder / "options.json").read_text()
-        return structure_digest(self._folder / "model.onnx") + options
+        return structure_digest(self._folder / "model.onnx", self._scratch) + options
 
     @cached_property
     def _ballast(self) -> Array:

@@ -11,7 +11,7 @@ from routetune.errors import ConfigError
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.graph import inputs_of, outputs_of
-from routetune.model.parts.framing import require
+from routetune.model.parts.flow import require
 from routetune.model.parts.weights import default_values, read, save
 
 

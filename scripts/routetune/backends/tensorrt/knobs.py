@@ -7,8 +7,7 @@ from typing import Any
 import tensorrt as trt
 
 from routetune.errors import ExpressionError, MachineError, RouteError
-from routetune.files import Json
-from routetune.space.knobs import Knob, database, knobs_of, read_database
+from routetune.space.knobs import Knob, KnobDatabase, database, knobs_of, read_database
 from routetune.space.route import spell
 
 
@@ -91,7 +90,7 @@ _SETTINGS = {
 }
 
 
-def knob_database(config: Any) -> Json:
+def knob_database(config: Any) -> KnobDatabase:
     """The knobs of the installed TensorRT."""
     # TensorRT 10 lacks the attribute. Where the tuner is switched off it is empty.
     text = getattr(config, "all_build_routes", "")

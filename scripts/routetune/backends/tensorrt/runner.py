@@ -16,7 +16,7 @@ from routetune.backends.tensorrt.fingerprint import fingerprint
 from routetune.backends.tensorrt.library import LOG
 from routetune.backends.tensorrt.load import load
 from routetune.errors import MachineError, RouteError
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 from routetune.model.tensors import Tensors, dtype_named
 
 
@@ -58,7 +58,7 @@ class EngineRunner(Runner):
     def fingerprint(self) -> str | None:
         return fingerprint(self._engine, self._context)
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return self._timer.notes()
 
     def __exit__(self, *_: object) -> None:

@@ -20,7 +20,8 @@ from routetune.backends.trtexec.targets import check_unread, targets_of
 from routetune.errors import ConfigError, ExpressionError, KilledError, MachineError, RouteError
 from routetune.files import Json, digest, file_digest, read_json_if_whole, token
 from routetune.gpus import installed_gpus, visible_gpus
-from routetune.measure.summary import relative_noise
+from routetune.measure.records import TimingRecord
+from routetune.measure.sampling import relative_noise
 from routetune.processes import end_with_parent
 from routetune.space.knobs import database, read_database
 
@@ -164,7 +165,7 @@ class Trtexec(Backend):
             timing = timing_of(median(times)) | {"noise": relative_noise(times)}
         return Outcome(accuracy_of(result, self.workload), timing, build_s)
 
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
+    def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         runs = [self._run(f"--loadEngine={folder / self.engine_file}") for folder in engines]
         return [timing_of(result["gpu_time_ms"]) for result in runs]
 

@@ -4,14 +4,15 @@ from typing import TypeGuard
 
 from routetune.backends.base import Workload
 from routetune.files import Json
+from routetune.measure.records import AccuracyRecord, TimingRecord
 
 
-def timing_of(mean_ms: float) -> Json:
+def timing_of(mean_ms: float) -> TimingRecord:
     """trtexec gives its tuner only the mean, which has to stand for the median too."""
     return {"mean_ms": mean_ms, "median_ms": mean_ms}
 
 
-def accuracy_of(result: Json, workload: Workload) -> Json:
+def accuracy_of(result: Json, workload: Workload) -> AccuracyRecord:
     reported, threshold = result.get("accuracy_loss") or {}, workload.threshold
     losses = {name: loss for name, loss in reported.items() if _finite(loss)}
     explained = threshold is not None and any(loss > threshold for loss in losses.values())

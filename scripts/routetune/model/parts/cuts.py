@@ -1,20 +1,24 @@
 """Chooses where to cut a model.
 
-A model is cut only where its trunk narrows to one tensor, so a residual block stays whole. The
-stretches between those places are then grouped, so that a run of them that repeats becomes one part
-for each repeat.
+A model is cut only where its trunk, the nodes downstream of a weight, narrows to one tensor. So a
+residual block stays whole. The stretches between those places are then grouped, so that each repeat
+of a layer becomes one part.
 """
 
+import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
-from routetune.model.parts.flow import Flow, made_by
-from routetune.model.parts.signature import Signatures
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, numpy_helper
+
+from routetune.files import digest
+from routetune.model.parts.flow import SMALL, Flow, made_by
 
 _LONGEST_REPEAT = 64  # stretches
+Labels = MutableMapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Part:
 
 
 def cut(flow: Flow) -> list[Part]:
-    signatures = Signatures(flow)
+    signatures = _Signatures(flow)
     stretches = _stretches(flow, flow.trunk)
     heavy = set(flow.heavy)
     weights = [len(heavy.intersection(stretch)) for stretch in stretches]
@@ -123,3 +127,63 @@ def _without_untyped_cuts(flow: Flow, groups: Sequence[list[int]]) -> list[list[
             if name not in flow.types:
                 reach = max([reach, *(owner[reader] for reader in flow.readers[name])])
     return [sorted(group) for group in joined]
+
+
+class _Signatures:
+    """Digests of what some nodes compute, whatever their names and the values of their weights."""
+
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._constants: Labels = {name: _tensor(t) for name, t in flow.weights.items()}
+        for node in flow.nodes:
+            if flow.constants.intersection(node.output):
+                _label(node, self._constants)
+
+    def of(self, nodes: Iterable[int]) -> str:
+        labels: Labels = ChainMap({}, self._constants)
+        outside, made = 0, []
+        for at in nodes:
+            for name in self._flow.reads[at]:
+                if name not in labels:
+                    labels[name] = f"input {(outside := outside + 1)}"
+            made.append(_label(self._flow.nodes[at], labels))
+        return digest(sorted(made))
+
+
+def _label(node: NodeProto, labels: Labels) -> str:
+    """Names the node's outputs by how they are made."""
+    inputs = [labels.get(name, "") for name in node.input]
+    attributes = {attribute.name: _attribute(attribute, labels) for attribute in node.attribute}
+    # Exporters write a weight in either of these ways, above all where two happen to be equal.
+    if node.op_type == "Identity":
+        label = labels[node.output[0]] = inputs[0]
+    elif node.op_type == "Constant" and "value" in attributes:
+        label = labels[node.output[0]] = attributes["value"]
+    else:
+        label = digest([node.domain, node.op_type, attributes, inputs])
+        labels.update({name: f"{label} {at}" for at, name in enumerate(node.output) if name})
+    return label
+
+
+def _attribute(attribute: AttributeProto, labels: Labels) -> str:
+    if attribute.HasField("g"):
+        return _body(attribute.g, labels)
+    if attribute.HasField("t"):
+        return _tensor(attribute.t)
+    return bytes(attribute.SerializeToString()).hex()
+
+
+def _body(graph: GraphProto, outer: Labels) -> str:
+    own = {value.name: f"argument {at}" for at, value in enumerate(graph.input)}
+    labels: Labels = ChainMap(own | {t.name: _tensor(t) for t in graph.initializer}, outer)
+    for node in graph.node:
+        _label(node, labels)
+    return digest([labels.get(output.name, "") for output in graph.output])
+
+
+def _tensor(tensor: TensorProto) -> str:
+    """A few whole numbers are shapes or axes, and so belong to the structure."""
+    structural = tensor.data_type in (TensorProto.INT64, TensorProto.INT32)
+    readable = math.prod(tensor.dims) <= SMALL and not tensor.external_data
+    values = numpy_helper.to_array(tensor).tolist() if structural and readable else ""
+    return f"{tensor.data_type} {list(tensor.dims)} {values}"

@@ -10,7 +10,7 @@ from routetune.model.parts.flow import Flow, frame_of, made_by
 def extract(
     flow: Flow, nodes: Collection[int], also: Iterable[str] = (), given: Collection[str] = ()
 ) -> onnx.ModelProto:
-    """Its outputs are all that is used elsewhere, and `also`. None of its inputs is optional.
+    """The outputs are the tensors that other nodes read, and `also`. No input is optional.
 
     It has a copy of each constant, but takes those that are `given` as inputs.
     """

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -13,6 +13,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from routetune.errors import ConfigError
 from routetune.model.graph import optional_inputs, subgraphs_of
+from routetune.model.interface import restore_interface
 
 HEAVY = ("MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "Attention")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -195,3 +196,26 @@ def _is_deterministic(node: NodeProto) -> bool:
     """Whether each part may compute it for itself and get the same."""
     plain = node.domain in ("", "ai.onnx") and not any(subgraphs_of(node))
     return plain and not node.op_type.startswith(_RANDOM)
+
+
+def converted(
+    model: onnx.ModelProto, convert: Callable[[onnx.ModelProto], onnx.ModelProto]
+) -> onnx.ModelProto:
+    """Runs a converter, and keeps the interface of the model, which is used up.
+
+    A converter would fold the default of an optional input as a constant, so it sees none.
+    """
+    frame = frame_of(model)
+    require(model, {tensor.name for tensor in frame.graph.initializer})
+    result = convert(model)
+    result.graph.initializer.extend(frame.graph.initializer)
+    restore_interface(result, frame)
+    return result
+
+
+def require(model: onnx.ModelProto, names: Collection[str]) -> None:
+    """Makes optional inputs into ones that a caller must give."""
+    stored = model.graph.initializer
+    for at in reversed(range(len(stored))):
+        if stored[at].name in names:
+            del stored[at]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
 import onnx
 from google.protobuf import json_format
@@ -22,7 +23,28 @@ INDEX = "parts.json"
 _FORMAT = 1
 
 
-def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: Path) -> Json:
+class PartEntry(TypedDict):
+    file: str
+    tunable: bool
+    same_as: int  # the first part with this structure
+    nodes: int
+    operators: list[dict[str, str]]
+    inputs: list[str]
+    outputs: list[str]
+    samples: list[str]
+    sha256: dict[str, str]  # of each of its files, as written
+
+
+class Index(TypedDict):
+    format: int
+    source: list[str]  # digests of the model's files
+    fault: str | None
+    parts: list[PartEntry]
+    frame: Json  # `frame_of` the model, in protobuf's JSON form
+    case: NotRequired[str]  # the digest of the case that gave the samples
+
+
+def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: Path) -> Index:
     """Fills a new folder from a model's files, and gives its index."""
     flow = Flow(read(files[0]))
     chain = Chain(flow, cpu)
@@ -39,7 +61,7 @@ def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: P
         fault = f"No inputs were captured from part {inputs.index([])} on. {error}"
     _mark(chain.parts)
     signatures, lowerable = [part.signature for part in chain.cuts], set(flow.lowerable)
-    rows = []
+    rows: list[PartEntry] = []
     for number, (model, part) in enumerate(zip(chain.parts, chain.cuts, strict=True)):
         written = save(model, folder / f"{number}.onnx")
         heavy = [flow.nodes[at] for at in part.nodes if at in lowerable]
@@ -56,7 +78,7 @@ def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: P
                 "sha256": {path.name: file_digest(path) for path in written},
             }
         )
-    index = {
+    index: Index = {
         "format": _FORMAT,
         "source": [file_digest(path) for path in files],
         "fault": fault,
@@ -67,7 +89,7 @@ def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: P
     return index
 
 
-def read_index(folder: Path) -> Json | None:
+def read_index(folder: Path) -> Index | None:
     """None where the model has not been split."""
     path = folder / INDEX
     try:
@@ -78,10 +100,10 @@ def read_index(folder: Path) -> Json | None:
         raise ConfigError(f"{path} is damaged ({error}). Move {folder} away.") from error
     if fault := problem("parts", index):
         raise ConfigError(f"{path} is damaged. {fault} Move {folder} away.")
-    return index
+    return cast(Index, index)
 
 
-def edited(folder: Path, index: Json) -> list[str]:
+def edited(folder: Path, index: Index) -> list[str]:
     """The parts whose files are not as they were written."""
     return [
         row["file"]
@@ -93,7 +115,7 @@ def edited(folder: Path, index: Json) -> list[str]:
     ]
 
 
-def merge(folder: Path, index: Json, path: Path) -> list[Path]:
+def merge(folder: Path, index: Index, path: Path) -> list[Path]:
     """Writes the parts as one model, and lists the files that were read."""
     pieces, sources = {}, []
     for row in index["parts"]:

@@ -18,8 +18,7 @@ from routetune.model.graph import opset_of
 from routetune.model.interface import restore_interface
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract
-from routetune.model.parts.flow import Flow, frame_of, made_by
-from routetune.model.parts.framing import converted
+from routetune.model.parts.flow import Flow, converted, frame_of, made_by
 from routetune.model.parts.join import join
 from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import array_of, default_values

@@ -18,7 +18,7 @@ from onnxruntime.quantization import (
 )
 
 from routetune.model.graph import opset_of
-from routetune.model.parts.framing import converted
+from routetune.model.parts.flow import converted
 from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import save
 from routetune.model.precision.overflow import probe_model

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from routetune.files import Json, read_json_if_whole
+from routetune.files import read_json_if_whole
 from routetune.report.page.study import Study
+from routetune.report.records import Row
 
 _MOST = 20
 # Figures and addresses vary within a cause. A quoted name or an exit status sets causes apart.
@@ -18,14 +19,14 @@ _FIGURE = re.compile(
 class Cause:
     status: str
     text: str
-    trials: list[Json]
+    trials: list[Row]
     shared: dict[str, str]  # the changes that all of them have, and no passing route has together
     log_tail: str | None  # of the first
 
 
 def causes(study: Study) -> list[Cause]:
     """The most frequent first, and no more than a reader would look at."""
-    groups = defaultdict[tuple[str, str], list[Json]](list)
+    groups = defaultdict[tuple[str, str], list[Row]](list)
     for trial in study.trials:
         if trial["status"] != "ok":
             groups[trial["status"], _without_figures(_gist(trial["reason"]))].append(trial)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from routetune.files import Json
 from routetune.report.page.axis import Axis
-from routetune.report.page.study import Study
+from routetune.report.page.study import Study, time_of
+from routetune.report.records import Row
 from routetune.space.precision import SCREEN, is_precision
 
 Changes = frozenset[tuple[str, str]]
-Pair = tuple[Json, Json]  # a trial with some changes, and the one that lacks only those
+Pair = tuple[Row, Row]  # a trial with some changes, and the one that lacks only those
 
 _MOST_SHOWN = 10
 _LEAST = 0.01  # a smaller effect is not worth a row, however sure
@@ -86,12 +86,12 @@ def _measured(study: Study) -> list[Effect]:
     return [_effect(study, frozenset([change]), pairs[change]) for change in sorted(pairs)]
 
 
-def _by_changes(study: Study) -> dict[Changes, Json]:
+def _by_changes(study: Study) -> dict[Changes, Row]:
     return {frozenset(t["changes"].items()): t for t in study.trials if t["status"] == "ok"}
 
 
 def _effect(study: Study, changes: Changes, pairs: Sequence[Pair]) -> Effect:
-    logs = [math.log(ours["time_ms"] / theirs["time_ms"]) for ours, theirs in pairs]
+    logs = [math.log(time_of(ours) / time_of(theirs)) for ours, theirs in pairs]
     noises = [trial["noise"] for pair in pairs for trial in pair if trial["noise"] is not None]
     errors = [math.hypot(*noises) / len(pairs)] if noises else []
     if len(pairs) > 2:

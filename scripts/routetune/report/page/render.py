@@ -9,18 +9,17 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from routetune.files import Json, replacing
+from routetune.files import replacing
 from routetune.report.console import describe, support
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
-from routetune.report.page.finalists import finalists
-from routetune.report.page.listing import listing
 from routetune.report.page.loading import snippet
 from routetune.report.page.paths import Paths
-from routetune.report.page.precision import precision
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
+from routetune.report.page.tables import finalists, listing, precision
+from routetune.report.records import Failure, Findings
 from routetune.space.route import spell
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -28,7 +27,7 @@ _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
 def write_page(
-    path: Path, published: Sequence[Json], failures: Sequence[Json], results: Path
+    path: Path, published: Sequence[Findings], failures: Sequence[Failure], results: Path
 ) -> None:
     paths = Paths()
     studies = [_study(one, paths, results) for one in published]
@@ -48,9 +47,9 @@ def write_page(
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _study(published: Json, paths: Paths, results: Path) -> Study:
-    """Paths go before any text is cut short, but for those of the files that the page reads."""
-    read = {key: published["study"][key] for key in ("engine", "policy")}
+def _study(published: Findings, paths: Paths, results: Path) -> Study:
+    """Hides paths before any text is cut short, except those of files that the page reads."""
+    read = {"engine": published["study"]["engine"], "policy": published["study"]["policy"]}
     summary = paths.hidden(published["study"]) | read
     return Study(summary, paths.hidden(published["trials"]), results / published["study"]["name"])
 
@@ -67,7 +66,7 @@ def _environment(paths: Paths) -> Environment:
     environment.globals |= {section.__name__: section for section in _SECTIONS}
     environment.globals |= {
         "support": support,
-        "sentence": _sentence,
+        "sentence": lambda study: describe(study.summary).splitlines()[0],
         "snippet": lambda path: snippet(Path(path)),
     }
     environment.filters |= {"figure": _figure, "counted": _counted, "spell": spell}
@@ -76,11 +75,6 @@ def _environment(paths: Paths) -> Environment:
 
 def _asset(name: str) -> Markup:
     return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
-
-
-def _sentence(study: Study) -> str:
-    """The verdict, in the console's words."""
-    return describe(study.summary).splitlines()[0]
 
 
 def _figure(value: float, digits: int = 4) -> str:

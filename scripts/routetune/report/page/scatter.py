@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from operator import gt, lt
 from typing import NamedTuple
 
-from routetune.files import Json
 from routetune.report.page.axis import Axis
-from routetune.report.page.study import Study, standing
+from routetune.report.page.study import Study, standing, time_of
+from routetune.report.records import Row
 
 _GRAIN = 1.25  # percent of an axis, within which like dots cover each other
 _LOSS_RANGE = 1e6  # a loss that is this much below the largest is drawn at the edge
@@ -17,7 +17,7 @@ class Dot(NamedTuple):
     x: float
     y: float
     kind: str
-    trial: Json
+    trial: Row
 
 
 @dataclass(frozen=True)
@@ -35,23 +35,23 @@ def progress(study: Study) -> Scatter | None:
     timed = [(count, trial) for count, trial in enumerate(study.built, 1) if trial["time_ms"]]
     if len(timed) < 2:
         return None
-    dots = [_dot(study, count, trial["time_ms"], trial) for count, trial in timed]
+    dots = [_dot(study, count, time_of(trial), trial) for count, trial in timed]
     x, y = Axis.around([1, len(study.built)], whole=True), Axis.around(dot.y for dot in dots)
-    return Scatter(x, y, _visible(dots, x, y), _records(dots, lt), study.default["time_ms"])
+    return Scatter(x, y, _visible(dots, x, y), _records(dots, lt), time_of(study.default))
 
 
 def tradeoff(study: Study) -> Scatter | None:
     """None where no route moved the outputs."""
-    checked = [trial for trial in study.built if trial["time_ms"] and trial["loss"] is not None]
-    losses = {max(trial["loss"], 0.0) for trial in checked}
+    checked = [(t["loss"], t) for t in study.built if t["time_ms"] and t["loss"] is not None]
+    losses = {max(loss, 0.0) for loss, _ in checked}
     if len(losses) < 2:
         return None
     limit = study.summary["accuracy"]["threshold"] or None
     marked = losses | {limit or 0.0}
     least = min(filter(None, marked)) / (10 if 0 in losses else 1)
     floor = max(least, min(max(marked) / _LOSS_RANGE, (limit or max(marked)) / 100))
-    default_ms = study.default["time_ms"]
-    dots = [_dot(study, max(t["loss"], floor), default_ms / t["time_ms"], t) for t in checked]
+    default_ms = time_of(study.default)
+    dots = [_dot(study, max(loss, floor), default_ms / time_of(t), t) for loss, t in checked]
     dots.sort(key=lambda dot: (dot.x, -dot.y))
     x = Axis.around([floor, max(marked)])
     y = Axis.around([1, *(dot.y for dot in dots)])
@@ -59,7 +59,7 @@ def tradeoff(study: Study) -> Scatter | None:
     return Scatter(x, y, _visible(dots, x, y), _records(dots, gt), 1, limit, raised)
 
 
-def _dot(study: Study, x: float, y: float, trial: Json) -> Dot:
+def _dot(study: Study, x: float, y: float, trial: Row) -> Dot:
     return Dot(x, y, study.role(trial) or standing(trial), trial)
 
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
-from routetune.files import Json
+from routetune.report.records import Row, Summary
 from routetune.space.precision import SCREEN
 
 _DRIFT = 1.5
@@ -12,20 +13,20 @@ _DRIFT = 1.5
 
 @dataclass(frozen=True)
 class Study:
-    summary: Json
-    trials: list[Json]  # the table's columns, and whether each is `eligible` to win
+    summary: Summary
+    trials: list[Row]
     folder: Path  # of its result files
 
     @cached_property
-    def default(self) -> Json:
+    def default(self) -> Row:
         return next(trial for trial in self.trials if not trial["changes"])
 
     @cached_property
-    def winner(self) -> Json:
+    def winner(self) -> Row:
         return next(trial for trial in self.trials if trial["route"] == self.summary["best_route"])
 
     @cached_property
-    def built(self) -> list[Json]:
+    def built(self) -> list[Row]:
         """In the order of the search."""
         tried = (trial for trial in self.trials if trial["status"] != "skipped")
         return sorted(tried, key=lambda trial: (trial["round"], trial["index"]))
@@ -38,15 +39,20 @@ class Study:
     @property
     def drifted(self) -> bool:
         """Whether the default engine's time moved so far that the machine cannot have been idle."""
-        ratio: float = self.summary["baseline_ms"] / self.default["time_ms"]
+        ratio = self.summary["baseline_ms"] / time_of(self.default)
         return max(ratio, 1 / ratio) > _DRIFT
 
-    def role(self, trial: Json | None) -> str:
+    def role(self, trial: Row | None) -> str:
         return "default" if trial is self.default else "winner" if trial is self.winner else ""
 
 
-def standing(trial: Json) -> str:
+def time_of(trial: Row) -> float:
+    """Of a trial that was timed."""
+    return cast(float, trial["time_ms"])
+
+
+def standing(trial: Row) -> str:
     """A trial's status, but with the reason that an `ok` one cannot win."""
     if trial["status"] != "ok" or trial["eligible"]:
-        return str(trial["status"])
+        return trial["status"]
     return "one part" if SCREEN in trial["changes"] else "ruled out"

@@ -1,26 +1,29 @@
-"""Which measured route to hand over."""
+"""Which measured route to hand over, and the estimated effect of each change."""
 
 import math
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from routetune.search.auto.grid import Ints
-from routetune.search.auto.incumbent import LEAST_GAIN
+from routetune.search.auto.grid import Flags, Floats, Ints
 from routetune.search.auto.process import Process
+from routetune.search.auto.screening import LEAST_GAIN
 from routetune.search.auto.sparse import TYPICAL_NOISE, Sparse
+from routetune.search.base import Effect
 
 _FALSE_ALARMS = 0.02
 _WIDEST_NOISE = 0.05  # without repeats to say otherwise, a wider scatter is the model's own error
 _OUTLIER = 4.5  # standard errors from the sparse model, beyond which a timing speaks for itself
 _CLOSE = 4  # times the noise
 _SMOOTHING = 1.5  # standard errors by which the Gaussian process may correct a timing
+_RESOLUTION = 0.003  # in log time: the model takes an effect as small as this for none
+_SIGMAS = 1.96
 
 
 class Choice:
     """Estimates each engine's time from the sparse model and, where that misses, its own timings.
 
-    An engine is known by its plainest route.
+    An engine is represented by its route with the fewest changes.
     """
 
     def __init__(self, model: Sparse) -> None:
@@ -62,12 +65,10 @@ class Choice:
     def best(self) -> Ints:
         """The baseline if it works and no route is faster beyond noise, or else the best route."""
         trials, costs = self.model.trials, self.costs
-        if trials.baseline_works:
+        if trials.rows(trials.grid.baseline).any():
             base = int(np.argmin(self._changes))
-            table = self.model.features.table(self._points)
-            modelled = np.sqrt(self.model.variance(table - table[base]))
             direct = self._direct | self._direct[base]
-            errors = np.where(direct, np.hypot(self._errors, self._errors[base]), modelled)
+            errors = self._gap_errors(base, direct)
             # The model's prior already allows for picking the best of many. A bare timing does not.
             sigmas = -ndtri(_FALSE_ALARMS / np.where(direct, len(costs), 1))
             gains = self._times[base] - self._times
@@ -76,8 +77,7 @@ class Choice:
             if not wins.any():
                 return trials.origin
             costs = np.where(wins, costs, np.inf)
-        best: Ints = self._points[np.argmin(costs)]
-        return best
+        return np.asarray(self._points[np.argmin(costs)])
 
     def fastest(self, count: int) -> Ints:
         """The engines with the lowest timings, as far as noise cannot tell them from the first."""
@@ -88,14 +88,33 @@ class Choice:
     def rivals(self, most_timings: int) -> Ints:
         """The leaders that deserve another timing, if noise still hides which is the fastest."""
         order = np.argsort(self.costs, kind="stable")
-        table = self.model.features.table(self._points[order])
-        doubt = np.where(
-            self._direct[order],
-            np.hypot(self._errors[order], self._errors[order[0]]),
-            np.sqrt(self.model.variance(table - table[0])),
-        )
+        doubt = self._gap_errors(order[0], self._direct)[order]
         behind = self.costs[order] - self.costs[order[0]]
         close = order[(behind < doubt) & ((doubt > 2 * LEAST_GAIN) | (behind == 0))][:3]
-        if len(close) < 2:
-            close = close[:0]
-        return np.asarray(self._points[close[self._counts[close] < most_timings]])
+        wanted = (self._counts[close] < most_timings) & (len(close) > 1)
+        return np.asarray(self._points[close[wanted]])
+
+    def _gap_errors(self, engine: int, direct: Flags) -> Floats:
+        """The standard error of each engine's time less this one's."""
+        table = self.model.features.table(self._points)
+        modelled = np.sqrt(self.model.variance(table - table[engine]))
+        return np.where(direct, np.hypot(self._errors, self._errors[engine]), modelled)
+
+
+def ranking(choice: Choice) -> list[Effect]:
+    """What each change does on average, for those that were part of a route that worked."""
+    model, grid, trials = choice.model, choice.model.grid, choice.model.trials
+    levels = np.setdiff1d(trials.points, grid.baseline)
+    table = model.features.table(np.vstack([grid.baseline, grid.neighbours(grid.baseline)[levels]]))
+    contrasts = table[1:] - table[0]
+    means = contrasts @ model.mean
+    lows, highs = np.quantile(contrasts @ model.draws.T, [0.025, 0.975], axis=1)
+    # Where the model misses, it may miss at both of the routes that an effect compares.
+    slack = _SIGMAS * math.sqrt(2) * model.noise if choice.misfit else _RESOLUTION
+    lows, highs = np.minimum(lows, means) - slack, np.maximum(highs, means) + slack
+    changes = [grid.levels[level] for level in levels]
+    effects = [
+        Effect(knob, value, math.exp(mean), math.exp(low), math.exp(high))
+        for (knob, value), mean, low, high in zip(changes, means, lows, highs, strict=True)
+    ]
+    return sorted(effects, key=lambda effect: effect.ratio)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from routetune.search.auto.features import Features
-from routetune.search.auto.grid import Floats, Ints
+from routetune.search.auto.grid import Features, Floats, Ints
 from routetune.search.auto.regression import GAINS, LOSSES, MEANS
 from routetune.search.auto.trials import Trials
 

@@ -14,10 +14,10 @@ _MARGIN = 1.2
 
 _LISTED = 3_000  # points; up to here, all are candidates
 _DRAWS, _ELITE, _CLIMBS, _SHORTLIST = 600, 8, 3, 400
-_MOST_TANGLED, _TANGLED_VALUES = 12, 6
+_MOST_INTERACTING, _INTERACTING_VALUES = 12, 6
 
 
-def tangled_knobs(model: Sparse, misfit: bool) -> Flags:
+def interacting_knobs(model: Sparse, misfit: bool) -> Flags:
     """The knobs that matter most, if their many values or a poor fit call for a richer model."""
     grid, features = model.grid, model.features
     knobs = np.eye(len(grid.names))[features.knob]
@@ -25,9 +25,9 @@ def tangled_knobs(model: Sparse, misfit: bool) -> Flags:
     live = ((model.draws[:, 1:] != 0) @ involved > 0).mean(axis=0)
     size = (model.draws[:, 1:] ** 2).mean(axis=0) @ involved
     chosen = np.zeros(len(live), dtype=bool)
-    chosen[np.argsort(-size * (live > 0.5), kind="stable")[:_MOST_TANGLED]] = True
+    chosen[np.argsort(-size * (live > 0.5), kind="stable")[:_MOST_INTERACTING]] = True
     chosen &= live > 0.5
-    return chosen & (misfit or (grid.sizes[chosen] - 2).sum() >= _TANGLED_VALUES)
+    return chosen & (misfit or (grid.sizes[chosen] - 2).sum() >= _INTERACTING_VALUES)
 
 
 class Refining:

@@ -4,8 +4,6 @@ The prior of a coefficient is a spike at zero and a series of normal slabs on ei
 Markov chains sample which coefficients are in which slab, with their values integrated out.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from routetune.search.auto.grid import Floats, Ints
@@ -18,15 +16,6 @@ GAINS, LOSSES = slice(0, len(SIZES)), slice(len(SIZES), None)
 
 _SPARE_SLOTS, _MOST_SLOTS = 8, 96
 _INTERCEPT_VARIANCE = 1.0
-
-
-@dataclass(frozen=True)
-class State:
-    """For each chain, the mean and covariance of the coefficients in its slots."""
-
-    columns: Ints
-    means: Floats
-    covariances: Floats
 
 
 class Chains:
@@ -49,8 +38,8 @@ class Chains:
         self._gram = (table.T * weights) @ table
         self._moments = table.T @ (weights * targets)
 
-    def settle(self, noise: Floats) -> State:
-        """Computes afresh what the steps only update, for each chain's standard deviation."""
+    def settle(self, noise: Floats) -> None:
+        """Computes each chain's `mean` and `covariance` afresh, which a sweep only updates."""
         self._resize()
         columns, gram, scale = self.columns, self._gram, 1 / noise[:, None] ** 2
         filled = columns >= 0
@@ -59,13 +48,12 @@ class Chains:
         precision = gram[columns[:, :, None], columns[:, None, :]] * scale[:, :, None]
         precision += np.eye(columns.shape[1]) / variances[:, None, :]
         self._scale = scale
-        self._covariance = np.linalg.inv(precision) * filled[:, :, None] * filled[:, None, :]
-        self._mean = _apply(self._covariance, self._moments[columns] * scale + means / variances)
+        self.covariance = np.linalg.inv(precision) * filled[:, :, None] * filled[:, None, :]
+        self.mean = _apply(self.covariance, self._moments[columns] * scale + means / variances)
         self._cross = gram[columns] * scale[:, :, None]
-        explained = np.einsum("csp,csp->cp", self._covariance @ self._cross, self._cross)
+        explained = np.einsum("csp,csp->cp", self.covariance @ self._cross, self._cross)
         self._precision = np.diag(gram) * scale - explained
-        self._pull = self._moments * scale - _combine(self._mean, self._cross)
-        return State(columns.copy(), self._mean.copy(), self._covariance.copy())
+        self._pull = self._moments * scale - _combine(self.mean, self._cross)
 
     def sweep(self, odds: Floats) -> None:
         """Refills every slot. `odds` has the prior odds against zero, by chain, slab and column."""
@@ -79,7 +67,7 @@ class Chains:
             top = np.maximum(weights.reshape(chains, -1).max(axis=1), 0)
             weights = np.exp(np.maximum(weights - top[:, None, None], -60))
             running = weights.sum(axis=1).cumsum(axis=1, dtype=float)
-            # A set of coefficients can lie in the slots in many ways, and this term evens that out.
+            # A set of coefficients can lie in the slots in many ways. This term allows for that.
             stay_empty = (self.columns < 0).sum(axis=1) * np.exp(-top)
             draws = self._rng.random((2, chains, 1))
             column = (running < draws[0] * (running[:, -1:] + stay_empty[:, None])).sum(axis=1)
@@ -95,9 +83,9 @@ class Chains:
         precision, pull = self._precision.copy(), self._pull.copy()
         chain, slot = np.nonzero(self.columns > 0)
         column, slab = self.columns[chain, slot], self.slabs[chain, slot]
-        variance = self._covariance[chain, slot, slot]
+        variance = self.covariance[chain, slot, slot]
         precision[chain, column] = 1 / variance - 1 / VARIANCES[slab]
-        pull[chain, column] = self._mean[chain, slot] / variance - MEANS[slab] / VARIANCES[slab]
+        pull[chain, column] = self.mean[chain, slot] / variance - MEANS[slab] / VARIANCES[slab]
         return np.maximum(precision[:, :-1], 0), pull[:, :-1]
 
     def _resize(self) -> None:
@@ -112,15 +100,15 @@ class Chains:
         filled = self.columns[:, slot] >= 0
         if not filled.any():
             return
-        shared = self._covariance[:, slot].copy()
+        shared = self.covariance[:, slot].copy()
         inverse = (filled / np.where(filled, shared[:, slot], 1))[:, None]
         along = _combine(shared, self._cross)
-        shift = self._mean[:, slot, None] * inverse
+        shift = self.mean[:, slot, None] * inverse
         self._precision += along**2 * inverse
         self._pull += along * shift
-        self._mean -= shared * shift
-        self._covariance -= shared[:, :, None] * (shared * inverse)[:, None, :]
-        self._covariance[:, slot] = self._covariance[:, :, slot] = self._mean[:, slot] = 0
+        self.mean -= shared * shift
+        self.covariance -= shared[:, :, None] * (shared * inverse)[:, None, :]
+        self.covariance[:, slot] = self.covariance[:, :, slot] = self.mean[:, slot] = 0
         self.columns[:, slot] = -1
 
     def _fill(self, slot: int, column: Ints, slab: Ints) -> None:
@@ -129,7 +117,7 @@ class Chains:
             return
         self.columns[:, slot], self.slabs[:, slot] = column, slab
         self._cross[:, slot] = self._gram[column] * self._scale
-        shared = _apply(self._covariance, self._cross[self._all, :, column])
+        shared = _apply(self.covariance, self._cross[self._all, :, column])
         shared[:, slot] = -1
         precision = np.maximum(self._precision[self._all, column], 0) + 1 / VARIANCES[slab]
         inverse = (filled / precision)[:, None]
@@ -137,8 +125,8 @@ class Chains:
         along = _combine(shared, self._cross)
         self._precision -= along**2 * inverse
         self._pull += along * shift
-        self._mean -= shared * shift
-        self._covariance += shared[:, :, None] * (shared * inverse)[:, None, :]
+        self.mean -= shared * shift
+        self.covariance += shared[:, :, None] * (shared * inverse)[:, None, :]
 
 
 def evidence(precision: np.ndarray, pull: np.ndarray) -> np.ndarray:

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from routetune.search.auto.choice import Choice
+from routetune.search.auto.choice import Choice, ranking
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
-from routetune.search.auto.incumbent import LEAST_GAIN, plain
-from routetune.search.auto.ranking import ranking
-from routetune.search.auto.refining import Refining, tangled_knobs
+from routetune.search.auto.refining import Refining, interacting_knobs
 from routetune.search.auto.rounds import Round
-from routetune.search.auto.screening import Screening
+from routetune.search.auto.screening import LEAST_GAIN, Screening, plain
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.stopping import Stopping
 from routetune.search.auto.trials import Trials
@@ -46,18 +44,16 @@ class Auto(Search):
         return [] if model is None else ranking(Choice(model))
 
     def _model(self, history: History, effort: int, pairs: bool) -> Sparse | None:
-        rng = _generator(self.problem, history)
-        trials = Trials(Grid(self.problem, history, rng), history)
-        if not len(trials.points) or not trials.grid.names:
-            return None
-        return Sparse(trials, rng, effort, pairs)
+        plan = _Plan(self.problem, history, None)
+        fits = len(plan.trials.points) and plan.grid.names
+        return Sparse(plan.trials, plan.rng, effort, pairs) if fits else None
 
 
 class _Plan:
     """One round."""
 
     def __init__(self, problem: Problem, history: History, remaining: int | None) -> None:
-        self.rng = _generator(problem, history)
+        self.rng = np.random.default_rng([problem.seed % 2**64, len(history)])
         self.grid = Grid(problem, history, self.rng)
         self.trials = Trials(self.grid, history)
         self.stopping = Stopping(self.trials, remaining)
@@ -100,8 +96,8 @@ class _Plan:
         model, failures = Sparse(self.trials, self.rng), Failures(self.trials)
         screening, choice = Screening(model, failures), Choice(model)
         unsettled = screening.regret / self.stopping.tolerance()
-        tangled = tangled_knobs(model, choice.misfit and self.stopping.seasoned())
-        refine = tangled.any() and not self.stopping.stalled(tangled)
+        interacting = interacting_knobs(model, choice.misfit and self.stopping.has_enough_trials())
+        refine = interacting.any() and not self.stopping.stalled(interacting)
         if self.remaining > 1:
             self._test_idle_knobs(screening.centre)
         if unsettled < 3 or self.remaining <= self.grid.problem.batch + 1:
@@ -112,7 +108,7 @@ class _Plan:
             self.round.add(plain(model, screening.centre))
         if refine:
             share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
-            refining = Refining.within(tangled, screening.centre, model, failures, self.rng)
+            refining = Refining.within(interacting, screening.centre, model, failures, self.rng)
             refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
             screening.fill(self.round, self.rng)
@@ -124,7 +120,7 @@ class _Plan:
         every_knob = np.ones(len(self.grid.names), dtype=bool)
         refining = Refining(self.grid, trials.points, trials.times, every_knob, failures, self.rng)
         over = self.remaining == 1 or self.stopping.stalled(every_knob)
-        if not over and self.remaining == math.inf and self.stopping.seasoned():
+        if not over and self.remaining == math.inf and self.stopping.has_enough_trials():
             model = Sparse(trials, self.rng)
             settled = Screening(model, failures).regret < self.stopping.tolerance(patient=True)
             over = settled and not Choice(model).misfit
@@ -165,7 +161,3 @@ class _Plan:
             point = next(filter(grid.allows, moved), point)
         if point is not centre:
             self.round.add(point)
-
-
-def _generator(problem: Problem, history: History) -> np.random.Generator:
-    return np.random.default_rng([problem.seed % 2**64, len(history)])

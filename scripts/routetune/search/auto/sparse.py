@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from routetune.search.auto.features import Features
-from routetune.search.auto.grid import Floats, Ints
+from routetune.search.auto.grid import Features, Floats, Ints
 from routetune.search.auto.prior import Prior
 from routetune.search.auto.regression import GAINS, LOSSES, MEANS, VARIANCES, Chains, evidence
 from routetune.search.auto.trials import Trials
@@ -79,19 +78,18 @@ class Sparse:
             self._noises = np.maximum(self._noises, least)
             chains.settle(self._noises)
             chains.sweep(odds)
-            state = chains.settle(self._noises)
+            chains.settle(self._noises)
             cavities.append(chains.cavities())
             priors.append(odds)
-            for columns, covariance in zip(state.columns, state.covariances, strict=True):
+            for columns, covariance in zip(chains.columns, chains.covariance, strict=True):
                 within[np.ix_(columns, columns)] += covariance
             mean, draw = np.zeros((2, _CHAINS, width + 1))
-            mean[rows, state.columns] = state.means
-            draw[rows, state.columns] = state.means + _normal(state.covariances, rng)
+            mean[rows, chains.columns] = chains.mean
+            draw[rows, chains.columns] = chains.mean + _normal(chains.covariance, rng)
             means.append(mean[:, :-1])
             draws.append(draw[:, :-1])
-            squares = (
-                self._targets - draws[-1] @ table.T
-            ) ** 2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
+            misses = self._targets - draws[-1] @ table.T
+            squares = misses**2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
             self._noises = np.sqrt(squares / rng.chisquare(len(table) + _NOISE_COUNTS, _CHAINS))
             noises.append(self._noises)
 
@@ -113,12 +111,12 @@ class Sparse:
         variances = 1 / (precision[:, None] + 1 / VARIANCES[:, None])
         means = (pull[:, None] + (MEANS / VARIANCES)[:, None]) * variances
         self.chance: Floats = chances.sum(axis=0)
-        self.slab_means: Floats = (chances * means).sum(axis=0) / self.chance
+        slab_means = (chances * means).sum(axis=0) / self.chance
         squares = (chances * (variances + means**2)).sum(axis=0) / self.chance
-        self.slab_deviations: Floats = np.sqrt(np.maximum(squares - self.slab_means**2, 1e-12))
+        deviations = np.sqrt(np.maximum(squares - slab_means**2, 1e-12))
 
-        above = self.chance * mean_above_zero(self.slab_means, self.slab_deviations)
-        mean = (self.chance * self.slab_means).sum(axis=0)
+        above = self.chance * mean_above_zero(slab_means, deviations)
+        mean = (self.chance * slab_means).sum(axis=0)
         self._above = above.sum(axis=0)
         self._below = np.maximum(self._above - mean, 0)
         unseen = (self.chance * squares).sum(axis=0) - mean**2 - np.diag(self.covariance)

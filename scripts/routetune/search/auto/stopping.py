@@ -14,7 +14,7 @@ _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are 
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 _SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
 
-_SEASONED = 0.3  # trials for each change, before the fit of a model is judged
+_ENOUGH_TRIALS = 0.3  # trials for each change, before the fit of a model is judged
 _PROGRESS = 0.015  # in log time
 
 
@@ -36,9 +36,9 @@ class Stopping:
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
         return least + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
 
-    def seasoned(self) -> bool:
-        """Whether there are enough trials to tell a model that does not fit from a young one."""
-        return len(self._trials.times) >= max(_LEAST_HORIZON, _SEASONED * self._changes.sum())
+    def has_enough_trials(self) -> bool:
+        """Whether there are enough trials to judge how well a model fits."""
+        return len(self._trials.times) >= max(_LEAST_HORIZON, _ENOUGH_TRIALS * self._changes.sum())
 
     def stalled(self, knobs: Flags) -> bool:
         """Whether the fastest time has stood for long, for a search among these knobs."""

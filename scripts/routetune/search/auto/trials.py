@@ -40,23 +40,18 @@ class Trials:
         self.original = np.zeros(len(timed), dtype=bool)
         self.original[[rows[0] for rows in samples.values()]] = True
 
-    @property
-    def baseline_works(self) -> bool:
-        return bool(self.rows(self.grid.baseline).any())
-
     @cached_property
     def origin(self) -> Ints:
         """The point that changes are counted from: the working one nearest the baseline."""
         if not len(self.points):
             return self.grid.baseline
-        nearest: Ints = self.points[np.argmin((self.points != self.grid.baseline).sum(axis=1))]
-        return nearest
+        return np.asarray(self.points[np.argmin((self.points != self.grid.baseline).sum(axis=1))])
 
     def rows(self, point: Ints) -> Flags:
         return np.asarray((self.points == point).all(axis=1))
 
     def twins(self) -> list[tuple[Ints, Ints]]:
-        """Pairs of different points with one engine: each with the plainest point of its engine."""
+        """Pairs of different points with one engine: each with the engine's simplest point."""
         changes = (self.points != self.origin).sum(axis=1)
         pairs = [(min(rows, key=changes.__getitem__), row) for rows in self.engines for row in rows]
         points = self.points

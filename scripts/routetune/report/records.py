@@ -1,0 +1,120 @@
+"""What is published of a study. The manual explains each field."""
+
+from typing import TypedDict
+
+from routetune.measure.records import ShapeSpeedup
+
+Changes = dict[str, str]
+
+
+class Bound(TypedDict):
+    of: str
+    most: float
+
+
+class Evidence(TypedDict):
+    metric: str
+    loss: float | None
+    threshold: float | None
+    unchecked: list[str]
+    samples: int | None
+    generated: bool
+    held_out: int
+    lossy: bool
+    scores: list[float] | None
+    bound: Bound | None
+    confidence: float | None
+
+
+class BestSoFar(TypedDict):
+    route: str
+    changes: Changes
+    time_ms: float | None
+    engine: str
+
+
+class Repaired(TypedDict):
+    reason: str
+    changes: Changes
+
+
+class Retimed(TypedDict):
+    race_ms: dict[str, list[float]]
+    duel_ms: dict[str, list[float]]
+    other_processes: int
+    throttled_samples: int
+
+
+class EffectRow(TypedDict):
+    knob: str
+    value: str
+    ratio: float
+    low: float
+    high: float
+
+
+class Summary(TypedDict):
+    name: str
+    backend: str
+    verdict: str
+    best_route: str
+    changes: Changes
+    fixed: Changes
+    baseline_ms: float
+    best_ms: float
+    speedup: float
+    speedup_interval: list[float]
+    builds: int
+    inherited: int
+    engine: str
+    mode: str
+    policy: str | None
+    search: str
+    objective: str
+    statuses: dict[str, int]
+    unfinished: str | None
+    best_so_far: BestSoFar | None
+    accuracy: Evidence
+    repair: Repaired | None
+    confirmation: Retimed | None
+    shapes: list[ShapeSpeedup]
+    notes: list[str]
+    effects: list[EffectRow]
+    environment: dict[str, str]
+
+
+class Row(TypedDict):
+    """A trial. All but `eligible` are the columns of the table, in their order."""
+
+    study: str
+    index: int
+    route: str
+    status: str
+    time_ms: float | None
+    reason: str
+    changes: Changes
+    round: int
+    loss: float | None
+    median_ms: float | None
+    mean_ms: float | None
+    p90_ms: float | None
+    p99_ms: float | None
+    noise: float | None
+    build_s: float | None
+    timing_s: float | None
+    engine_bytes: int | None
+    memory_bytes: int | None
+    route_id: str
+    same_as: str | None
+    format: int
+    eligible: bool  # whether it may win
+
+
+class Findings(TypedDict):
+    study: Summary
+    trials: list[Row]
+
+
+class Failure(TypedDict):
+    name: str
+    error: str
