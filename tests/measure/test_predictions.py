@@ -79,7 +79,7 @@ def test_top1_leaves_one_output_of_logits_alone_but_not_a_second_output():
 
 
 def compared(*samples):
-    comparison = Comparison(Accuracy(), Scales(lambda: [expected for _, expected in samples]))
+    comparison = Comparison(Accuracy(), lambda: [expected for _, expected in samples])
     for ours, expected in samples:
         comparison.add({"y": np.array(ours)}, expected)
     return comparison.record()
@@ -130,7 +130,7 @@ def test_hidden_positions_count_for_nothing():
     ours, shown = exact.copy(), np.array([1, 1, 0, 0], bool).reshape(1, 4, 1)
     ours[0, 0], ours[0, 2], ours[0, 3] = -exact[0, 0], np.nan, 100
     expected = Expected({"y": exact}, visible={"y": shown})
-    (comparison := Comparison(Accuracy(), Scales(lambda: [expected]))).add({"y": ours}, expected)
+    (comparison := Comparison(Accuracy(), lambda: [expected])).add({"y": ours}, expected)
     losses = comparison.record()["losses"]["y"]
     assert losses["top1"] == 0.5
     assert losses["l1"] == pytest.approx(np.abs(exact[0, 0]).mean())

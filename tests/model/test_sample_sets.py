@@ -33,7 +33,7 @@ def test_inputs_that_fit_only_one_at_a_time_are_refused(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**25))
     model, shapes = two_inputs(), {"a": [800_000], "b": [900_000]}
     assert sample_set(model, inputs_of(model), shapes | {"a": [1]}, [], {}, fit=False).samples
-    with pytest.raises(ConfigError, match=r"'b' at 900000 is too large.*need 0\.1 GiB"):
+    with pytest.raises(ConfigError, match=r"'b' at 900000 is too large.*need 0\.04 GiB"):
         sample_set(model, inputs_of(model), shapes, [], {}, fit=False)
 
 

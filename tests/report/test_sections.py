@@ -1,5 +1,7 @@
 """What the sections work out from the trials."""
 
+from pathlib import Path
+
 import pytest
 
 from routetune.report.page.axis import Axis
@@ -11,7 +13,7 @@ from tests.report.studies import study, sweep, trial
 
 
 def of(published):
-    return Study(published["study"], published["trials"])
+    return Study(published["study"], published["trials"], Path("results/model"))
 
 
 def ratios(found):

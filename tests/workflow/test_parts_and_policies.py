@@ -89,7 +89,7 @@ def test_a_policy_is_applied_to_new_weights_with_one_build_or_refused(net):
     assert "does not fit: it is for a model of 4 parts" in net.run(ok=False, model=other)
 
 
-def test_auto_climbs_the_ladder_and_screens_on_a_part(project):
+def test_auto_bisects_the_candidates_and_screens_on_a_part(project):
     model, rng = models.mlp(layers=4, width=256), np.random.default_rng(0)
     for number in range(4):
         np.savez(project.folder / f"{number}.npz", x=rng.normal(size=(64, 256)))
@@ -127,7 +127,7 @@ def test_forbid_rules_out_without_a_build_and_require_goes_by_measurement(net):
     assert "lacks the attribute reproducible" in output
 
 
-def test_tensorrt_gets_ladders_too(net):
+def test_tensorrt_gets_precision_candidates_too(net):
     net.install_gpus("Imaginary GPU")
     net.env["PYTHONPATH"] = str(ROOT / "tests/doubles/site")
     net.run(routes="-precision=auto -precision:1=keep", budget={"builds": 4})

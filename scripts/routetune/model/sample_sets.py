@@ -139,7 +139,7 @@ def _check_size(ports: Sequence[Port], profiles: Mapping[str, Profile], samples:
         name = max(needs, key=needs.__getitem__)
         raise ConfigError(
             f"Input '{name}' at {written(profiles[name]['max'])} is too large: the samples need "
-            f"{needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is available."
+            f"{needed / 2**30:,.2f} GiB of memory, and {free / 2**30:,.2f} GiB is available."
         )
 
 
