@@ -4,8 +4,9 @@ They import nothing heavy, unlike those of `routetune.backends.in_process`.
 """
 
 from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
-from routetune.backends.plugin import BackendPlugin, Model, Snippet
+from routetune.backends.plugin import BackendPlugin, Model
 from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.report.records import Snippet
 from routetune.search.base import Guide, History, Observation, Problem, Search
 from routetune.search.sweeps import Sweep
 from routetune.space.knobs import Knob, database

@@ -9,9 +9,8 @@ from time import perf_counter
 
 from routetune.backends.base import Backend, TrialSpec
 from routetune.errors import MachineError, RouteError
-from routetune.files import Json
-from routetune.measure.sampling import time_alone, time_beside
-from routetune.measure.summary import relative_noise
+from routetune.measure.records import TimingRecord
+from routetune.measure.sampling import relative_noise, time_alone, time_beside
 from routetune.model.tensors import Tensors
 
 _NOISE_REPEATS = 5
@@ -38,7 +37,7 @@ class Runner(AbstractContextManager["Runner"], ABC):
         """Equal only for engines that run the same kernels with the same run-time settings."""
         return None
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         """Facts about the timing so far: "cuda_graph", "other_processes"."""
         return {}
 
@@ -55,28 +54,28 @@ class LoadingBackend(Backend):
     def memory_in_use(self) -> int:
         """Bytes in use on the device now. Only differences are looked at."""
 
-    def retime(self, engines: Sequence[Path]) -> list[Json]:
+    def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         timings = []
         for engine in engines:
             with self.open(engine) as runner:
                 timings.append(self._over_shapes(runner, partial(self._alone, runner)))
         return timings
 
-    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
+    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], TimingRecord]) -> TimingRecord:
         """Where the engine takes inputs, this gives it those of each timed shape first."""
         return time({}) | runner.notes()
 
-    def _timing(self, runner: Runner, spec: TrialSpec, fingerprint: str | None) -> Json:
+    def _timing(self, runner: Runner, spec: TrialSpec, fingerprint: str | None) -> TimingRecord:
         if fingerprint and (known := spec.known_timing(fingerprint)):
             return known
         began = perf_counter()
         timing = self._over_shapes(runner, partial(self._time, runner, spec))
         return timing | {"timing_s": perf_counter() - began}
 
-    def _alone(self, runner: Runner, _timed: Tensors) -> Json:
+    def _alone(self, runner: Runner, _timed: Tensors) -> TimingRecord:
         return time_alone(runner, self.settings.timing)
 
-    def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> Json:
+    def _time(self, runner: Runner, spec: TrialSpec, timed: Tensors) -> TimingRecord:
         if spec.default is not None:
             beside = self._beside(runner, spec.default, timed)
             return beside or time_alone(runner, self.settings.timing)
@@ -86,7 +85,7 @@ class LoadingBackend(Backend):
         ratios = [r["median_ms"] / r["default"]["median_ms"] for r in repeats if r]
         return timing | {"noise": relative_noise(ratios)}
 
-    def _beside(self, runner: Runner, default: Path, timed: Tensors) -> Json | None:
+    def _beside(self, runner: Runner, default: Path, timed: Tensors) -> TimingRecord | None:
         """None where the device cannot hold both engines at once."""
         with ExitStack() as stack:
             try:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple, TypedDict
+from typing import ClassVar, NamedTuple
 
 from routetune.files import Json
+from routetune.report.records import Snippet
 
 
 class Model(NamedTuple):
@@ -16,13 +17,6 @@ class Model(NamedTuple):
     path: str  # as the config spells it, or empty
     name: str = ""  # for the study, where the path's stem would not do
     is_onnx: bool = True
-
-
-class Snippet(TypedDict):
-    """The lines that load an engine, and a sentence about them."""
-
-    code: str
-    note: str
 
 
 class BackendPlugin:

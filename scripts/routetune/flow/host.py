@@ -99,6 +99,8 @@ class Host:
     def forget_files(self) -> None:
         """For after files have changed while the DAG is being built."""
         self._workflow.iocache.clear()
+        # Or else every file in a folder that it has listed would now count as missing.
+        self._workflow.iocache.exists_local.has_inventory.clear()
 
     def keep_only_errors_if_quiet(self) -> None:
         """Snakemake can be quiet about its scheduling only by being quiet about its errors too."""

@@ -10,7 +10,7 @@ from routetune.files import digest
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
 from routetune.space.constraints import Constraints
-from routetune.space.idle import idle_knobs
+from routetune.space.knobs import idle_knobs
 from routetune.space.precision import SCREEN
 from routetune.space.route import Route
 from routetune.space.space import Space
@@ -61,7 +61,7 @@ class Planner:
 
         per_slot = max(study.workload.per_job, min(self.per_job, _MOST_UNSEEN_PER_JOB))
         guide, operators = guide_of(study), study.workload.operators
-        if guide.ladders:
+        if guide.candidates:
             operators = [*(operators or ()), "QuantizeLinear"]
         problem = Problem(
             space,

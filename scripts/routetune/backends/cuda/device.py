@@ -21,7 +21,7 @@ from routetune.backends.kernel.description import Kernel, Launch
 from routetune.backends.kernel.device import KernelDevice, Launcher, Limits, LocalBytes, Program
 from routetune.backends.kernel.sizes import in_three
 from routetune.errors import RouteError
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 
 _BUILD_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
@@ -109,7 +109,7 @@ class _Launcher(Launcher):
             self._timer = Timer(self._device.gpu, self._device.stream, self._enqueue, restore)
         return self._timer.time(launches, cold)
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return self._timer.notes() if self._timer else {}
 
     def free(self) -> None:

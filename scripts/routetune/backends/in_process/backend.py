@@ -11,17 +11,17 @@ from typing import ClassVar, Self
 from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
 from routetune.backends.in_process.references import References
 from routetune.backends.loaded import LoadingBackend, Runner
-from routetune.files import Json, digest, made_once
+from routetune.files import digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
+from routetune.measure.records import AccuracyRecord, TimingRecord
 from routetune.measure.tolerance import only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.derived import Derived
-from routetune.model.evaluation import Infer
 from routetune.model.precision.target import Target
-from routetune.model.tensors import Tensors
-from routetune.space.precision import SCREEN, Layout, is_precision
+from routetune.model.tensors import Infer, Tensors
+from routetune.space.precision import SCREEN, Layout, Sensitivities, is_precision
 
 _REPRODUCTIONS = 3
 
@@ -44,8 +44,8 @@ class InProcess(LoadingBackend):
     def set_up(self, kept: Path) -> Setup:
         return self._references.set_up(self._derived, self.target, kept)
 
-    def sensitivity(self, kept: Path) -> Json:
-        return self._derived.survey()
+    def sensitivity(self, kept: Path) -> Sensitivities:
+        return self._derived.sensitivities()
 
     def build_ahead(self, spec: TrialSpec, kept: Path) -> None:
         if SCREEN not in spec.route:
@@ -113,8 +113,8 @@ class InProcess(LoadingBackend):
         return Outcome(accuracy, timing, build_s, memory, fingerprint)
 
     def confirm(
-        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[Json], bool]
-    ) -> Json:
+        self, engine: Path, default: Path, kept: Path, hopeless: Callable[[AccuracyRecord], bool]
+    ) -> AccuracyRecord:
         checker = self._references.checker(kept)
         with ExitStack() as stack:
 
@@ -129,14 +129,14 @@ class InProcess(LoadingBackend):
             record = checker.confirm(infer, reference, self.scratch, hopeless)
         return self._scored(record, engine, kept) if record["complete"] else record
 
-    def _scored(self, record: Json, engine: Path, kept: Path) -> Json:
+    def _scored(self, record: AccuracyRecord, engine: Path, kept: Path) -> AccuracyRecord:
         """On an engine loaded afresh, since a seeded one must draw as the reference did."""
         if not self.settings.accuracy.evaluate or record["fault"]:
             return record
         with self.open(engine) as runner:
             return record | self._references.checker(kept).score(runner.infer)
 
-    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], Json]) -> Json:
+    def _over_shapes(self, runner: Runner, time: Callable[[Tensors], TimingRecord]) -> TimingRecord:
         case, timings = self.case, []
         for path in [shape["timed"] for shape in case.mix] or [case.timed]:
             runner.infer(timed := tensors.load(Path(path)))

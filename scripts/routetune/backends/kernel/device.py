@@ -8,7 +8,7 @@ from typing import Any
 
 from routetune.backends.kernel.arrays import Bytes
 from routetune.backends.kernel.description import Kernel, Launch
-from routetune.files import Json
+from routetune.measure.records import TimingRecord
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Launcher(ABC):
     def time(self, launches: int, cold: bool, restore: Callable[[], None] | None) -> float | None:
         """As `Runner.time`. `restore` is called before every launch, outside its time."""
 
-    def notes(self) -> Json:
+    def notes(self) -> TimingRecord:
         return {}
 
     def free(self) -> None:  # noqa: B027
