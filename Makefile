@@ -4,7 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Where there is a GPU, `backend: auto` picks TensorRT, so install that too.
 RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
-
+# The tests start thousands of interpreters, each of which would otherwise compile the package.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
@@ -15,7 +16,7 @@ run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 
 test: pocl
 	@$(MAKE) --no-print-directory --jobs 2 lint qemu
-	$(BIN)/pytest -n auto --ignore tests/gpu --ignore tests/slurm
+	$(PYTEST) -n auto --ignore tests/gpu --ignore tests/slurm
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -48,7 +49,7 @@ qemu: chromium
 
 # As root, on Debian or Ubuntu. It installs SLURM, and refuses a machine that has one configured.
 test-slurm: $(VENV)/.installed-test
-	$(BIN)/pytest tests/slurm
+	$(PYTEST) tests/slurm
 
 # Uses the active environment, which has the machine's own TensorRT and PyCUDA.
 test-gpu:

@@ -8,6 +8,7 @@ BENCHMARKS = (
     "workflow_models",
     "precision",
     "fresh_inputs",
+    "many_samples",
     "parts",
     "report",
     "scaling",

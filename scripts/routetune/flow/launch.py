@@ -132,11 +132,11 @@ class Launch:
         if self._lock is None:
             return
         for run in self.results.latest_runs():
-            # A file in one study's way must not cost the summary, nor hide the first error.
-            with suppress(RoutetuneError, OSError):
+            # Whatever goes wrong here must not cost the summary, nor hide the first error.
+            with suppress(Exception):
                 if run.search.exists() and not run.published.exists():
                     publish_partial(Study(run))
-        with suppress(RoutetuneError, OSError):
+        with suppress(Exception):
             gather(self.results)
         self.wanted = set(self.requests)
         raise SystemExit(1)

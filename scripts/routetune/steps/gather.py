@@ -18,7 +18,7 @@ def gather(results: Results) -> None:
     runs, studies, failures = results.latest_runs(), list[Findings](), list[Failure]()
     for run in runs:
         if one := read_record(run.published, Published):
-            studies.append({"study": one.study, "trials": one.trials})
+            studies.append({"study": one.study, "trials": one.trials, "loading": one.loading})
         # With no result, or with an earlier run's verdict, it must not pass for a success.
         cut_short = not one or (one.study["best_so_far"] and one.study["confirmation"])
         if error := run.failure() or (cut_short and _CUT_SHORT):

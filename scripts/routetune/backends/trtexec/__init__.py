@@ -3,9 +3,10 @@
 import shlex
 from pathlib import Path
 
-from routetune.backends.plugin import BackendPlugin, Model, Snippet
+from routetune.backends.plugin import BackendPlugin, Model
 from routetune.errors import ConfigError
 from routetune.files import Json
+from routetune.report.records import Snippet
 
 _KEYS = {"trtexec": {"type": "array", "minItems": 1, "items": {"type": "string"}}}
 

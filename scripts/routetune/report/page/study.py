@@ -16,7 +16,7 @@ class Study:
     summary: Summary
     trials: list[Row]
     folder: Path  # of its result files
-    loading: Snippet | None = None  # the back end's "code" that loads the engine, and a "note"
+    loading: Snippet
 
     @cached_property
     def default(self) -> Row:
