@@ -1,5 +1,6 @@
 PYTHON ?= python3
 CORES ?= all
+MARKS ?= not thorough
 VENV := .venv
 BIN := $(VENV)/bin
 # Where there is a GPU, `backend: auto` picks TensorRT, so install that too.
@@ -9,14 +10,17 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
-.PHONY: run test lint pocl chromium qemu test-slurm test-gpu bench
+.PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu bench
 
 run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
 test: pocl
 	@$(MAKE) --no-print-directory --jobs 2 lint qemu
-	$(PYTEST) -n auto --ignore tests/gpu --ignore tests/slurm
+	$(PYTEST) -n auto --dist worksteal --ignore tests/gpu --ignore tests/slurm -m "$(MARKS)"
+
+test-all:
+	@$(MAKE) --no-print-directory test MARKS=
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

@@ -9,10 +9,17 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 SWITCHES = {f"-{name}": ["off", "on"] for name in "abcd"}
 # Without these, trtexec checks nothing, whatever its --accuracyThreshold.
 REFERENCES = ("--loadInputs=x:x.bin", "--loadRefOutputs=y:y.bin")
+
+
+def thorough(*cases):
+    """Further cases of a slow test, which only `make test-all` runs."""
+    return [pytest.param(case, marks=pytest.mark.thorough) for case in cases]
 
 
 class Project:

@@ -16,6 +16,7 @@ from tests.project import REFERENCES
 ROUTES = "'--tuneBuildRoutes=-a=[off|on]'"
 
 
+@pytest.mark.thorough
 def test_our_cache_goes_by_content(shell):
     models.save(models.mlp(), shell.folder / "model.onnx", external=True)
     shell(f"routetune trtexec --onnx=model.onnx {ROUTES}")

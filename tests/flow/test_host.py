@@ -29,6 +29,10 @@ CALLS = {
     "keep_only_errors_if_quiet": after(
         host.keep_only_errors_if_quiet, lambda: len(logging.getLogger("snakemake.logging").filters)
     ),
+    "hide_closing_error": after(
+        lambda: host.hide_closing_error(bool),
+        lambda: len(logging.getLogger("snakemake.logging").filters),
+    ),
     "poll_steadily": host.poll_steadily,
     "executor": lambda: type(host.executor).__module__,
 }
@@ -70,6 +74,7 @@ EXPECTED = {
     "set_resource": 3,
     "forget_files": 0,
     "keep_only_errors_if_quiet": 1,
+    "hide_closing_error": 2,
     "executor": "snakemake.executors.local",
     "poll_steadily": None,
 }

@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from tests.project import ROOT
+from routetune.study.store import holds
+from tests.project import ROOT, thorough
 
 OWN = """
 module routetune:
@@ -21,14 +22,15 @@ use rule * from routetune as tune_*
 
 rule export:
     input: "weights.txt"
-    output: "exported/model.onnx"
-    shell: "cp {{input}} {{output}}"
+    output: "{{name}}.onnx"
+    shell: "grep -q . {{input}} && cp {{input}} {{output}}"
 
 rule ship:
     default_target: True
     input: {wanted!r}
     output: "shipped.json"
-    shell: "cp {{input}} {{output}}"
+    run:  # which Snakemake carries out in another process that parses all this again
+        shell("cp {{input}} {{output}}")
 """
 A, BOTH = "-a=[on|off]", "-a=[on|off] -b=[on|off]"
 
@@ -68,23 +70,38 @@ def test_a_module_gives_a_summary_and_a_report_but_none_after_a_failure(project)
 
     output = as_module(project, "results/summary.json", routes="-aa=on")(ok=False)
     assert output.strip().endswith("Unknown knob '-aa'. Did you mean '-a'?")
-    assert not (project.results / "summary.json").exists()
+    assert "WorkflowError" not in output and not (project.results / "summary.json").exists()
 
 
-@pytest.mark.parametrize("prefix", ["", "tuned/"])
+def test_a_failure_after_the_engine_is_copied_leaves_it_under_its_own_manifest(project):
+    project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.4})
+    wanted = "results/model/best/manifest.json"
+    as_module(project, wanted, routes=A)()
+    (project.folder / "sitecustomize.py").write_text(
+        "import routetune.study.engines\nroutetune.study.engines.prune_after_verdict = None\n"
+    )
+    project.env["PYTHONPATH"] = f"{project.folder}:{ROOT / 'scripts'}"
+    assert "internal error" in as_module(project, wanted, routes=BOTH)(ok=False)
+    manifest = json.loads((project.folder / wanted).read_text())
+    assert holds(project.results / "model/best", manifest["files"])
+
+
+@pytest.mark.parametrize("prefix", ["tuned/", *thorough("")])
 def test_a_module_sits_between_an_export_and_a_shipment(project, prefix):
     project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.4})
     project.config["trtexec"][-1] = "--onnx=exported/model.onnx"
     (weights := project.folder / "weights.txt").write_text("first")
     wanted, more = f"{prefix}results/model/best/manifest.json", f'prefix: "{prefix}"' * bool(prefix)
     run = as_module(project, wanted, more, routes=A)
-    assert "rule export" in run("--dry-run")
+    assert run("--dry-run").count("rule export:") == 1
     assert "2.00x faster" in run()
     first = shipped(project)
     assert project.new_builds() == ["", "-a=on"]
     assert project.results.exists() != bool(prefix)
     assert "Nothing to be done" in run()
 
+    weights.write_text("")
+    assert "faster" not in run(ok=False)
     weights.write_text("retrained")
     run()
     assert project.new_builds() == ["", "-a=on"]
@@ -129,6 +146,10 @@ def test_forcing_a_rule_does_its_work_again(project):
     loads = len(project.calls("load"))
     project.run("-R", "verdict")
     assert len(project.calls("load")) > loads and project.new_builds() == []
+
+    stored = project.stored("trials/*")
+    project.run("results/model/routes/1.json", "-R", "trial")
+    assert project.new_builds() == ["", "-b=on"] and project.stored("trials/*") == stored
 
     project.script["factors"] = {"-a=on": 1.5, "-b=on": 0.8}
     project.run("-R", "trial")

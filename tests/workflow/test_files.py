@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 from tests import models
+from tests.project import thorough
 from tests.workflow.test_onnx_models import QUICK
 
 A, B = "-a=[on|off]", "-b=[on|off]"
@@ -111,7 +112,7 @@ def test_nor_one_that_appears_during_the_run(project):
     assert process.returncode and mine.read_text() == "the user's"
 
 
-@pytest.mark.parametrize("gone", ["**/.runs", "**/.written"])
+@pytest.mark.parametrize("gone", ["**/.written", *thorough("**/.runs")])
 def test_our_files_are_known_in_a_copy_without_the_store_or_without_receipts(tuned, gone):
     tuned.results.rename(first := tuned.folder / "first")
     shutil.copytree(first, tuned.results, copy_function=shutil.copy)
@@ -121,7 +122,7 @@ def test_our_files_are_known_in_a_copy_without_the_store_or_without_receipts(tun
     assert winner(tuned) == "-b=on"
 
 
-@pytest.mark.parametrize("name", ["results", "results/model", "results/model/best"])
+@pytest.mark.parametrize("name", ["results/model/best", *thorough("results", "results/model")])
 def test_a_folder_may_be_a_link_to_another_file_system(project, name):
     with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as far:
         (link := project.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -145,6 +146,7 @@ def test_the_model_being_tuned_is_not_replaced_though_we_wrote_it(net):
 
 
 @pytest.mark.parametrize("since", ["new weights", "an edit"])
+@pytest.mark.thorough
 def test_a_merged_model_is_replaced_only_if_it_is_ours(net, since):
     net.run("merge")
     merged, mine = (
@@ -194,6 +196,7 @@ def test_results_from_before_sources_were_recorded_still_know_their_model(tuned)
     assert "holds the engine of model.onnx" in tuned.run(ok=False)
 
 
+@pytest.mark.thorough
 def test_the_manifest_has_this_runs_losses_where_the_engine_is_the_same(net):
     manifests = []
     for scale in (1, 100):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests import models
-from tests.project import ROOT
+from tests.project import ROOT, thorough
 
 QUICK = {"warmup_seconds": 0.002, "min_seconds": 0.005, "max_seconds": 0.02}
 
@@ -38,7 +38,7 @@ def test_onnxruntime_is_the_default_without_a_gpu_and_its_engine_loads(mlp):
     assert "Nothing to be done" in mlp.run()
 
 
-@pytest.mark.parametrize("change", ["shape", "weights", "cores"])
+@pytest.mark.parametrize("change", ["weights", *thorough("shape", "cores")])
 def test_a_changed_study_is_timed_again(mlp, change):
     path = mlp.folder / "external.onnx"
     mlp.run(model=models.save(models.mlp(), path, external=True), routes="-spin=on")
@@ -49,6 +49,7 @@ def test_a_changed_study_is_timed_again(mlp, change):
     assert len(builds(mlp)) == 2
 
 
+@pytest.mark.thorough
 def test_int8_is_tried_only_with_a_threshold_and_real_inputs_and_is_judged_again(mlp):
     np.savez(mlp.folder / "x.npz", x=np.random.default_rng(0).normal(size=(4, 32)))
     cosine = {"algorithm": "cos", "threshold": "1e-2"}
@@ -68,6 +69,7 @@ def test_int8_is_tried_only_with_a_threshold_and_real_inputs_and_is_judged_again
     assert builds(mlp) == before
 
 
+@pytest.mark.thorough
 def test_a_default_that_misses_the_users_references_stops_the_run(mlp):
     np.savez(mlp.folder / "x.npz", x=np.ones((4, 32)))
     np.savez(mlp.folder / "y.npz", y=np.full((4, 32), -5.0))
@@ -76,6 +78,7 @@ def test_a_default_that_misses_the_users_references_stops_the_run(mlp):
     assert not builds(mlp)
 
 
+@pytest.mark.thorough
 def test_a_fixed_knob_does_not_become_the_reference_of_other_runs(mlp):
     mlp.run(accuracy={"reference": "default"}, routes="-int8=on")
     mlp.run(routes="-int8=[off|on]")
@@ -83,6 +86,7 @@ def test_a_fixed_knob_does_not_become_the_reference_of_other_runs(mlp):
     assert mlp.statuses["-int8=on"] == "inaccurate"
 
 
+@pytest.mark.thorough
 def test_limits_filter_the_candidates(mlp):
     output = mlp.run(ok=False, routes="-spin=[on|off]", limits={"engine_mb": 0.001})
     assert "over limits.engine_mb" in output

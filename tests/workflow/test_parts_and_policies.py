@@ -58,6 +58,7 @@ def test_parts_are_split_edited_merged_and_tuned(net):
     assert onnx.load(path) == part
 
 
+@pytest.mark.thorough
 def test_parts_of_an_earlier_model_are_replaced_and_other_files_stay(net):
     net.run("split")
     (net.results / "net/parts/notes.txt").write_text("mine")
@@ -113,6 +114,7 @@ def test_auto_bisects_the_candidates_and_screens_on_a_part(project):
     assert "Nothing to be done" in project.run()
 
 
+@pytest.mark.thorough
 def test_forbid_rules_out_without_a_build_and_require_goes_by_measurement(net):
     net.run(routes="-precision=[keep|int8]", search="fast", forbid=["accuracy_depends_on_batch"])
     assert len(net.trials) == 1
@@ -127,6 +129,7 @@ def test_forbid_rules_out_without_a_build_and_require_goes_by_measurement(net):
     assert "lacks the attribute reproducible" in output
 
 
+@pytest.mark.thorough
 def test_tensorrt_gets_precision_candidates_too(net):
     net.install_gpus("Imaginary GPU")
     net.env["PYTHONPATH"] = str(ROOT / "tests/doubles/site")

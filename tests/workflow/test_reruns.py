@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.project import REFERENCES
+from tests.project import REFERENCES, thorough
 
 TWO = "-a=[on|off] -b=[on|off]"
 HELPFUL = {"-a=on": 0.8, "-b=on": 0.9}
@@ -33,7 +33,9 @@ def test_only_new_routes_are_built(project):
     assert len(list((project.results / "model/routes").iterdir())) == 3
 
 
-@pytest.mark.parametrize("change", ["model", "input file", "flag", "version", "gpu", "nvidia-smi"])
+@pytest.mark.parametrize(
+    "change", ["model", "version", *thorough("input file", "flag", "gpu", "nvidia-smi")]
+)
 def test_no_timing_outlives_a_change_of_what_it_rests_on(project, change):
     data = project.folder / "x:0.bin"
     data.write_text("1")
@@ -53,6 +55,7 @@ def test_no_timing_outlives_a_change_of_what_it_rests_on(project, change):
     assert project.new_builds() == ["", "-a=on"]
 
 
+@pytest.mark.thorough
 def test_the_same_bytes_under_another_name_or_date_are_the_same_study(project):
     project.use_trtexec("--timingCacheFile=written.cache").run(routes="-a=[on|off]")
     project.new_builds()
@@ -76,6 +79,7 @@ def test_a_changed_threshold_judges_the_stored_losses_again(project):
     assert project.new_builds() == []
 
 
+@pytest.mark.thorough
 def test_trials_that_were_never_checked_do_not_pass_a_new_threshold(project):
     project.use_trtexec(factors=HELPFUL, losses={"-a=on": 0.9}).run(routes="-a=[on|off]")
     project.config["trtexec"] += [*REFERENCES, "--accuracyThreshold=0.1"]
@@ -83,6 +87,7 @@ def test_trials_that_were_never_checked_do_not_pass_a_new_threshold(project):
     assert project.statuses["-a=on"] == "inaccurate"
 
 
+@pytest.mark.thorough
 def test_a_result_that_is_asked_for_by_name_is_never_stale(project):
     project.use_trtexec(factors=HELPFUL).run("results/summary.json", routes="-b=[on|off]")
     assert "Nothing to be done" in project.run("results/summary.json")

@@ -13,6 +13,7 @@ from onnx import helper
 from routetune.model.sample_sets import held_out
 from tests import models
 from tests.models import FLOAT, weight
+from tests.project import thorough
 from tests.workflow.test_onnx_models import QUICK
 
 WIDTH, COS = 512, {"algorithm": "cos", "threshold": 0.01}
@@ -115,6 +116,7 @@ def test_a_declared_shape_that_the_model_cannot_take_is_refused(project):
     assert "does not run on the samples fitted to 'x' at 9x4" in project.run(ok=False)
 
 
+@pytest.mark.thorough
 def test_a_default_route_that_rounds_the_activations_is_repaired(project):
     table = np.random.default_rng(0).integers(-127, 128, (64, 64), np.int8)
     table[::32] = 0  # so the loud inputs there matter only to a quantizer of activations
@@ -147,7 +149,7 @@ def test_a_default_route_that_does_not_build_is_repaired(project):
     assert project.study["best_route"] == "-a=on -b=on"
 
 
-@pytest.mark.parametrize("accuracy", [{}, COS, {"algorithm": "top1", "threshold": 0.1}])
+@pytest.mark.parametrize("accuracy", [{}, *thorough(COS, {"algorithm": "top1", "threshold": 0.1})])
 def test_a_model_that_does_not_give_the_users_references_stops_the_run(project, accuracy):
     study(project, product(), [normal(n, 2, WIDTH) for n in range(6)], accuracy=accuracy)
     odd = held_out(list("abcdef"))[1][0]
@@ -162,6 +164,7 @@ def test_a_model_that_does_not_give_the_users_references_stops_the_run(project, 
     assert not project.stored("engines/*")
 
 
+@pytest.mark.thorough
 def test_the_users_function_decides_and_its_data_is_watched(project):
     study(project, product(), [], routes="-precision=[keep|int8]", search="fast")
     del project.config["inputs"]  # what the function runs serves as the samples

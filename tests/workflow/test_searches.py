@@ -56,6 +56,7 @@ def test_the_default_wins_where_nothing_helps(project):
     assert (project.folder / project.study["engine"]).is_file()
 
 
+@pytest.mark.thorough
 def test_full_keeps_its_order_and_the_default_under_a_budget(project):
     routes = "-a=[on|off] -b=[on|off] -c=[on|off] -d=on"
     project.use_trtexec().run(search="full", routes=routes, budget={"builds": 3})
@@ -78,6 +79,7 @@ def test_constraints_rule_routes_out_without_a_build(project):
     assert project.new_builds() == ["", "-a=on", "-b=on"]
 
 
+@pytest.mark.thorough
 def test_a_new_constraint_rules_out_the_stored_winner(project):
     project.use_trtexec(factors={"-a=on": 0.8, "-b=on": 0.9})
     project.run(search="full", routes="-a=[off|on] -b=[off|on]")
@@ -98,12 +100,14 @@ def test_one_index_is_a_target(project):
     assert "no study 'modle'" in project.run("results/modle/routes/1.json", ok=False)
 
 
+@pytest.mark.thorough
 def test_a_late_index_builds_none_of_those_before_it(project):
     project.use_trtexec(knobs={f"-k{number}": ["off", "on"] for number in range(70)})
     project.run("results/model/routes/68.json")
     assert project.new_builds() == ["", "-k2=on"]
 
 
+@pytest.mark.thorough
 def test_auto_is_the_default_and_carries_on_from_other_searches(project):
     knobs = {f"-k{number}": ["off", "on"] for number in range(30)}
     project.use_trtexec(knobs=knobs, factors={"-k3=on": 0.8, "-k20=on": 0.9, "-k7=on": 1.4})
@@ -144,6 +148,7 @@ def test_no_device_is_shared(project, arguments, devices):
     assert most == devices
 
 
+@pytest.mark.thorough
 def test_flags_reach_trtexec_untouched(project):
     odd = "--shapes='a b':1x2 $(touch pwned) {x}"
     project.use_trtexec(odd)
@@ -154,6 +159,7 @@ def test_flags_reach_trtexec_untouched(project):
     assert not (project.folder / "pwned").exists()
 
 
+@pytest.mark.thorough
 def test_a_nan_loss_never_passes(project):
     project.use_trtexec(
         *REFERENCES, "--accuracyThreshold=1", factors={"-a=on": 0.5}, losses={"-a=on": math.nan}
@@ -170,6 +176,7 @@ def test_only_the_best_few_engines_are_kept(project):
     assert len(project.stored("engines/*")) == 5  # the default, three more, the best single change
 
 
+@pytest.mark.thorough
 def test_all_engines_are_kept_on_request(project):
     project.use_trtexec(factors={"-a=on": 2}).run(keep_engines="all")
     assert len(project.stored("engines/*")) == 5

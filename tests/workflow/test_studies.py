@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests import models
 from tests.project import ROOT, Project
@@ -29,6 +30,7 @@ def test_a_study_that_fails_stops_no_other_and_is_the_only_one_run_again(project
     assert len(project.summary["studies"]) == 2
 
 
+@pytest.mark.thorough
 def test_gpus_of_different_models_are_different_studies_side_by_side(project):
     project.install_gpus("NVIDIA Big", "Small", "NVIDIA Big")
     project.env["CUDA_VISIBLE_DEVICES"] = "0,1,2"

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.kills import kill_at_random
+from tests.project import thorough
 
 ALL = ["", "-a=on", "-b=on", "-c=on", "-d=on"]
 
@@ -53,7 +54,9 @@ def test_a_default_that_nothing_repairs_stops_the_run(project):
     assert project.new_builds() == ALL
 
 
-@pytest.mark.parametrize("fault", ["No space left on device", "lose the driver", "SIGTERM"])
+@pytest.mark.parametrize(
+    "fault", ["lose the driver", *thorough("No space left on device", "SIGTERM")]
+)
 def test_a_broken_machine_is_no_mark_against_a_route(project, fault):
     project.use_trtexec(faults={"-b=on": fault}, factors={"-b=on": 0.5})
     project.run("--resources", "gpu=1", ok=False)
@@ -64,6 +67,7 @@ def test_a_broken_machine_is_no_mark_against_a_route(project, fault):
     assert project.study["changes"] == {"-b": "on"}
 
 
+@pytest.mark.thorough
 def test_a_disk_that_really_fills_is_no_mark_against_a_route(project):
     project.results.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=20m", "tmpfs", str(project.results)]

@@ -29,6 +29,7 @@ def test_a_threshold_alone_lets_no_lossy_knob_win(project):
 
 
 @pytest.mark.parametrize(("unreported", "winner"), [([], "-rough"), (["-rough=on"], "-a")])
+@pytest.mark.thorough
 def test_a_lossy_route_wins_only_with_its_losses(project, unreported, winner):
     project.use_trtexec(*REFERENCES, LIMIT, unreported=unreported, **LOSSY).run()
     assert "-rough=on" in project.new_builds()
@@ -36,6 +37,7 @@ def test_a_lossy_route_wins_only_with_its_losses(project, unreported, winner):
     assert project.study["accuracy"]["unchecked"] == []
 
 
+@pytest.mark.thorough
 def test_an_output_that_trtexec_skips_is_named(project):
     flags = [REFERENCES[0], "--loadRefOutputs=y:y.bin,'ids:0':x.bin", LIMIT]
     output = project.use_trtexec(*flags, skipped=["ids:0"], **LOSSY).run(routes=BOTH)
@@ -45,6 +47,7 @@ def test_an_output_that_trtexec_skips_is_named(project):
     assert "Not checked: ids:0" in (project.results / "report.html").read_text()
 
 
+@pytest.mark.thorough
 def test_a_plugin_that_the_loader_finds_is_part_of_the_study(project):
     first, second = project.folder / "first", project.folder / "second"
     for folder in (first, second):

@@ -66,7 +66,8 @@ def _backend(pickled: bytes) -> Backend:
 
 def answer(task: Task) -> Reply:
     try:
-        return Reply(task.call(_backend(pickle.dumps(task.spec))))
+        result = task.call(_backend(pickle.dumps(task.spec)))
+        return Reply(json.loads(json.dumps(result, default=vars)))  # so that a fault in it shows
     except KilledError as error:
         return Reply(signal=error.signal)
     except Exception as error:

@@ -6,9 +6,11 @@ Little of it is public API. `tests/flow/test_host.py` tries each member on a rea
 import logging
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+_CLOSING_ERROR = "At least one job did not complete successfully"
 _PLUGIN_BACKOFF = 10  # seconds that the SLURM plugin adds after a poll that finds no job finished
 
 
@@ -25,7 +27,7 @@ class Host:
 
     @property
     def is_main_process(self) -> bool:
-        """A cluster's job parses the Snakefile again."""
+        """A cluster's job parses the Snakefile again, and so does a user's `run:` rule."""
         return bool(self._workflow.is_main_process)
 
     @property
@@ -35,7 +37,8 @@ class Host:
     @property
     def executes(self) -> bool:
         """Not so for --dry-run, --summary, --report, --delete-all-output and the like."""
-        return self._workflow.executor_plugin is not None and not self.dry_run
+        executor = self._workflow.executor_plugin
+        return executor is not None and self.is_main_process and not self.dry_run
 
     @property
     def touches(self) -> bool:
@@ -107,6 +110,12 @@ class Host:
         quiet = {kind.name for kind in self._workflow.output_settings.quiet or ()}
         if quiet >= {"RULES", "PROGRESS"}:
             logging.getLogger("snakemake.logging").addFilter(lambda r: r.levelno > logging.INFO)
+
+    def hide_closing_error(self, explained: Callable[[], bool]) -> None:
+        """A module has no `onerror` with which to end Snakemake before it prints that."""
+        logging.getLogger("snakemake.logging").addFilter(
+            lambda record: not (_CLOSING_ERROR in str(record.msg) and explained())
+        )
 
     @property
     def executor(self) -> Any:

@@ -13,9 +13,10 @@ from routetune.execution.locks import first_free
 from routetune.files import Json, is_token, read_record, remove_folder, write_json, write_record
 from routetune.flow.dry_run import check_expression
 from routetune.flow.failure import lock_results, locks_if_any, record_failure
-from routetune.flow.freshness import is_current, summary_is_current
+from routetune.flow.freshness import is_current, summary_is_current, unchanged_probe
 from routetune.flow.host import Host
 from routetune.flow.requests import Requests, check_study
+from routetune.processes import RUN_TOKEN
 from routetune.report.console import describe, say
 from routetune.steps.gather import gather
 from routetune.study.folders import Results
@@ -44,6 +45,10 @@ class Launch:
     @cached_property
     def requests(self) -> dict[str, Request]:
         host = self.host
+        if not host.is_main_process:
+            return {
+                run.path.name: required(run.request, Request) for run in self.results.latest_runs()
+            }
         with self.refusing():
             if _EXAMPLE.exists() and not host.config_files:
                 say(f"routetune: {_EXAMPLE} is not read, since --config names a model of its own.")
@@ -97,6 +102,7 @@ class Launch:
             pass  # the jobs that a killed run left behind have ended
         atexit.register(self._at_exit, Path.cwd())
         self.host.poll_steadily()
+        self.host.hide_closing_error(lambda: any(r.failure() for r in self.results.latest_runs()))
 
     def _stands(self, request: Request) -> bool:
         folder = self.results.run_of(request.name)
@@ -108,6 +114,7 @@ class Launch:
 
     def _write(self, requests: dict[str, Request]) -> None:
         results = self.results
+        os.environ[RUN_TOKEN] = next(iter(requests.values())).token
         gathered_files(results).adopt()
         for folder in list(results.runs.iterdir()):
             if is_token(folder.name) and not results.run_of(folder.name).settings.exists():
@@ -119,6 +126,7 @@ class Launch:
                 study_files(results.path / name).adopt()
             write_record(run.request, request)
             gone = [run.published, run.search, run.workload] if name in self.outdated else []
+            gone += [run.published] * request.redo_verdict
             for path in (run.error, run.stopped, *run.path.glob("*.flag"), *gone):
                 path.unlink(missing_ok=True)
             if name in self.outdated:
@@ -131,26 +139,34 @@ class Launch:
         """Publishes what was measured, and ends Snakemake before it adds its own exception."""
         if self._lock is None:
             return
-        for run in self.results.latest_runs():
-            # Whatever goes wrong here must not cost the summary, nor hide the first error.
-            with suppress(Exception):
+        self.wanted = set(self.requests)
+        self._publish_partial()
+        with suppress(Exception):  # it must not hide the first error
+            gather(self.results)
+        raise SystemExit(1)
+
+    def _publish_partial(self) -> None:
+        """It also mends a manifest that Snakemake has put back beside a newer engine."""
+        for run in map(self.results.run_of, self.wanted):
+            with suppress(Exception):  # one study must not cost the others their summary
                 if run.search.exists() and not run.published.exists():
                     publish_partial(Study(run))
-        with suppress(Exception):
-            gather(self.results)
-        self.wanted = set(self.requests)
-        raise SystemExit(1)
 
     def _at_exit(self, folder: Path) -> None:
         """The only place that follows all of Snakemake's output, and that a module has too."""
         if self._lock is None:
             return
         with chdir(folder):  # Snakemake has left it, after --directory
+            self._publish_partial()
             runs = {name: self.results.run_of(name) for name in self.requests}
             table = self.results.path / TABLE
             for name, run in runs.items():
-                if name in self.wanted and (published := read_record(run.published, Published)):
-                    say("\n" + describe(published.study, table if table.exists() else None))
+                if name not in self.wanted or not (done := read_record(run.published, Published)):
+                    continue
+                if name in self.outdated or unchanged_probe(self.requests[name], run):
+                    say("\n" + describe(done.study, table if table.exists() else None))
+                else:  # the rule that makes its model has failed
+                    withdraw_summary(self.results)
             for name, run in runs.items():
                 if error := run.failure():
                     say(f"\nroutetune: {f'{name} failed: ' * (len(runs) > 1)}{error}")

@@ -22,6 +22,7 @@ from routetune.report.console import say
 from routetune.steps.probe import REVISIONS
 from routetune.study.records import Request
 
+_THIS_RUN = token()  # one for all the modules of a workflow
 _LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 _say_once = cache(say)  # however many studies it holds for
 
@@ -48,7 +49,7 @@ class Requests:
         sharing = Counter((BACKENDS[one["backend"]].needs_gpu, pool.model) for one, pool in placed)
         if len(sharing) > MOST_POOLS:
             raise ConfigError(f"One run takes at most {MOST_POOLS} models of device.")
-        indices, run = _indices(host), token()
+        indices = _indices(host)
         # On a cluster, no device is asked whether it still finds the same libraries.
         loader = {name: os.environ.get(name, "") for name in _LOADER if self._cluster}
         requests = []
@@ -61,7 +62,7 @@ class Requests:
                 pool=pool,
                 home=str(host.results / study["name"]),
                 digest=digest([REVISIONS, study, pool.model, _versions(study["backend"]), loader]),
-                token=run,
+                token=_THIS_RUN,
                 studies=len(placed),
                 cluster=self._cluster,
                 needs_gpu=needs_gpu,

@@ -1,6 +1,8 @@
 """The input, thread and resource functions of the rules. The Snakefile imports only this."""
 
+import glob
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -22,6 +24,7 @@ from routetune.study.results import GATHERED_NAMES, gathered_files, study_files
 from routetune.study.study import required
 
 Wildcards = Any
+_NO_PATH = re.compile("^$|^-|^//|[=:,]")  # a flag, a part of an address, or several things
 _NAME_FILES = ("model", "inputs", "references", "plugins", "route_file", "knob_file", "policy")
 
 
@@ -55,12 +58,11 @@ class Wiring:
     def made_by_rules(self, wildcards: Wildcards) -> list[str]:
         """The files that the config names and that a rule of the user's makes, or their folders."""
         config = self.launch.request(wildcards.study).config
-        keys = (*_NAME_FILES, "accuracy", *BACKENDS[config["backend"]].file_keys)
-        texts = texts_in([config.get(key) for key in keys])
-        paths = (Path(os.path.relpath(os.path.expanduser(text))) for text in texts if text)  # noqa: PTH111
-        near = dict.fromkeys(one for path in paths for one in (path, *path.parents[:-1]))
-        spelt = (one for path in near for one in (path, path.absolute()))
-        return _files(*(path for path in spelt if self._host.makes(str(path))))
+        keys = (*_NAME_FILES, *BACKENDS[config["backend"]].file_keys)
+        named = [*map(config.get, keys), config.get("accuracy", {}).get("evaluate")]
+        paths = (text for text in texts_in(named) if not _NO_PATH.search(text))
+        made = (next(filter(self._host.makes, _spellings(path)), None) for path in paths)
+        return _files(*map(Path, filter(None, dict.fromkeys(made))))
 
     def wave_before(self, wildcards: Wildcards) -> list[str]:
         if wildcards.wave == "0":
@@ -96,7 +98,8 @@ class Wiring:
     def all_published(self, wildcards: Wildcards) -> list[str]:
         launch = self.launch
         files = self.of_each_study("published.json")(wildcards)
-        if not (launch.outdated and self._host.executes):  # or else a first plan checks this
+        # Where there is work to do, a first plan checks this.
+        if self._host.is_main_process and not (launch.outdated and self._host.executes):
             with launch.refusing():
                 gathered_files(launch.results).check(GATHERED_NAMES)
         launch.want()
@@ -135,7 +138,7 @@ class Wiring:
 
     def _guard(self, study: str, name: str, always: bool = False) -> None:
         """Before Snakemake takes a file for its own. In a whole run, the first plan checks."""
-        if always or not self._host.executes:
+        if self._host.is_main_process and (always or not self._host.executes):
             with self.launch.refusing():
                 study_files(self.launch.results.path / study).check([name])
 
@@ -167,6 +170,14 @@ class Wiring:
             yield plan, files
             if not plan.jobs:
                 return
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """Of a path and then of its folders, as a rule's output may have them."""
+    given = Path(text).expanduser()
+    for path in (given, *given.parents[:-1]):
+        if not glob.has_magic(str(path)):
+            yield from (os.path.relpath(path), str(path.absolute()))
 
 
 def _files(*paths: Path) -> list[str]:

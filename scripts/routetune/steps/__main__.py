@@ -24,7 +24,7 @@ def main(step: str, log: Path, *arguments: str) -> int:
     try:
         study = Study(folder, log)
         remote = study.request.cluster and step in _ON_DEVICES
-        if folder.stopped.exists():
+        if folder.stopped.exists() or study.is_superseded():
             return 1  # Snakemake keeps going for the other studies' sake
         with folder.results.jobs_lock.open("a+") as jobs:
             if not remote:

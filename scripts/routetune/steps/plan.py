@@ -90,7 +90,7 @@ def _wave(study: Study, planner: Planner) -> list[Entry]:
     # The others are timed beside the default's engine, and if it fails there is no study. So
     # they only fill the devices that would be idle meanwhile.
     if baseline not in trials or study.store.manifest(baseline.id) is None:
-        alone = asked or study.workload.one_process or request.studies > 1
+        alone = asked or study.workload.one_process or request.studies > 1 or request.redo_trials
         others = [] if alone else [entry for entry in pending if entry.route != baseline]
         others = [entry for entry in others if entry.route not in trials]
         return [entries[baseline], *others][: request.slots]

@@ -32,7 +32,7 @@ def main(study: Study, route_id: str, output: str) -> None:
 
 def _settle(study: Study, backend: RemoteBackend, entry: Entry, planned: int) -> TrialRecord:
     route, store, is_default = entry.route, study.store, entry.route == study.space.baseline
-    known, record = study.judge().trial(route.id), None
+    known, record = None if study.must_redo(route) else study.judge().trial(route.id), None
     if known is None:
         if is_default or not study.out_of_time():
             record = Attempt(study, backend, route).run()

@@ -9,7 +9,7 @@ from routetune.backends.base import Outcome, TrialSpec
 from routetune.errors import ConfigError, InternalError, MachineError, RouteError
 from routetune.execution.remote import RemoteBackend
 from routetune.execution.supervise import OverdueError, log_tail
-from routetune.files import read_record, replacing
+from routetune.files import replacing
 from routetune.space.route import Route
 from routetune.study.confirming import check_machine
 from routetune.study.documents import TrialRecord
@@ -25,14 +25,17 @@ class Attempt:
     def __init__(self, study: Study, backend: RemoteBackend, route: Route) -> None:
         self._study, self._backend, self._route = study, backend, route
         self._store, self._baseline = study.store, study.space.baseline
-        self._folder = study.folder.scratch / f"route-{route.id}"
+        # A cluster may still be running an earlier run's job for this route.
+        self._folder = study.folder.scratch / f"{study.request.token}-{route.id}"
         self._log = self._folder.with_suffix(".log")
-        self._before = read_record(study.outputs.timing(route.id), TrialRecord) or TrialRecord()
+        self._before = study.timing_json(route)
 
     def run(self) -> TrialRecord:
         ahead, began = self._before.get("status") == "built", time.monotonic()
         if not ahead:
             self._clear()
+        elif "build_s" not in self._before:  # what is there is from a second job that was killed
+            shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(parents=True, exist_ok=True)
         record = TrialRecord()
         try:
@@ -69,7 +72,8 @@ class Attempt:
                 outcome = self._backend.build_ahead(spec, store.folder, self._log)
                 ahead_s = 0 if outcome else time.monotonic() - began
             if not outcome and not self._default_is_there():
-                return {"status": "built", "build_s": ahead_s}
+                begun = TrialRecord(status="built")
+                return begun | {"build_s": ahead_s} if any(self._folder.iterdir()) else begun
             spec = replace(spec, built=any(self._folder.iterdir()))
             outcome = outcome or self._backend.trial(spec, store.folder, self._log)
         except InternalError as error:

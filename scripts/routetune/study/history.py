@@ -168,10 +168,6 @@ class Planner:
             for place, route in enumerate(routes)
         ]
         state.entries += added
-        if self._study.request.redo_trials:
-            for route in (route for route in routes if route not in self.trials):
-                self._study.store.forget(route.id)
-            self._judge = self._study.judge()
         self._look_up(added)
         return bool(added)
 
@@ -199,7 +195,9 @@ class Planner:
 
     def _look_up(self, entries: list[Entry]) -> None:
         for entry in entries:
-            if trial := self._judge.trial(entry.route.id):
+            if not self._study.must_redo(entry.route) and (
+                trial := self._judge.trial(entry.route.id)
+            ):
                 self.trials[entry.route] = trial
 
     @property

@@ -7,7 +7,7 @@ the last one, so all that follows is as for a user who had fixed those knobs.
 from contextlib import suppress
 
 from routetune.errors import ConfigError
-from routetune.files import read_record, write_record
+from routetune.files import write_record
 from routetune.search.repair import Changes, repair
 from routetune.space.constraints import Constraints
 from routetune.space.route import Route, spell
@@ -95,7 +95,7 @@ class _Repair:
 
     def _failure(self, route: Route) -> TrialRecord:
         """As a default route, or empty. It lasts for this run: the machine may be at fault."""
-        record = read_record(self._study.outputs.timing(route.id), TrialRecord) or TrialRecord()
+        record = self._study.timing_json(route)
         return record if "attempts" in record else TrialRecord()
 
     def _refusal(self, reason: str, built: bool, others: str) -> ConfigError:

@@ -163,11 +163,6 @@ class Store:
         self.trials.remove(lambda trial: trial["status"] != "measured")
         self.confirmations.remove(lambda confirmation: confirmation["accuracy"]["fault"])
 
-    def forget(self, route_id: str) -> None:
-        for table in (self.trials, self.confirmations):
-            table.path(route_id).unlink(missing_ok=True)
-        self.remove_engine(route_id)
-
     def remove_damaged_engines(self) -> None:
         for route_id in self.engine_ids():
             with suppress(FileNotFoundError):  # another writer has just removed it

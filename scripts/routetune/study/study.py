@@ -1,5 +1,6 @@
 """A study as its steps see it: the records of the steps before, and what follows from them."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from routetune.execution.supervise import dismiss_worker
 from routetune.execution.worker import BackendSpec
 from routetune.files import Record, first_changed, read_record
 from routetune.measure.tolerance import Tolerance
+from routetune.processes import RUN_TOKEN
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of
 from routetune.space.precision import Layout
 from routetune.space.route import Route
 from routetune.space.space import Space
 from routetune.study.coverage import Coverage
+from routetune.study.documents import TrialRecord
 from routetune.study.folders import RunFolder, SearchFolder
 from routetune.study.policy import Policies
 from routetune.study.records import Prepared, Probed, Repair, Request, SearchState
@@ -112,6 +115,14 @@ class Study:
         coverage = Coverage(self.workload.outputs, self.knobs, baseline)
         return Judge(self.store, self.settings, self.tolerance, baseline, self.policies, coverage)
 
+    def timing_json(self, route: Route) -> TrialRecord:
+        """Empty until the route has had a job, or has been taken from the store."""
+        return read_record(self.outputs.timing(route.id), TrialRecord) or TrialRecord()
+
+    def must_redo(self, route: Route) -> bool:
+        """Under -R trial, the store's record stays until a job replaces it, but does not count."""
+        return self.request.redo_trials and self.timing_json(route).get("status") in (None, "built")
+
     def search_state(self) -> SearchState:
         return required(self.folder.search, SearchState)
 
@@ -135,7 +146,8 @@ class Study:
     def is_superseded(self) -> bool:
         """A cluster's job may outlive its run, and must then leave the next one's files alone."""
         now = read_record(self.folder.request, Request)
-        return now is not None and now.token != self.request.token
+        ours = os.environ.get(RUN_TOKEN, self.request.token)  # the job may have waited in a queue
+        return now is not None and now.token not in ("", ours)
 
     def check_unchanged(self) -> None:
         """A result must never be stored under the identity of other bytes."""
