@@ -1,5 +1,6 @@
 """The input, thread and resource functions of the rules. The Snakefile imports only this."""
 
+import gc
 import glob
 import os
 import re
@@ -41,6 +42,7 @@ class Wiring:
         os.environ["ROUTETUNE_PYTHON"] = "python" if self._host.in_conda else sys.executable
         os.environ[SNAKEMAKE_PID] = str(os.getpid())
         self._host.keep_only_errors_if_quiet()
+        gc.freeze()  # so that a large DAG's garbage collections pass over all that is imported
 
     def settings(self, wildcards: Wildcards) -> list[str]:
         """A dry run writes nothing, so there may be no such file."""
@@ -155,12 +157,23 @@ class Wiring:
 
     def _wave(self, study: str, identity: str, wave: int) -> tuple[Plan, list[str]]:
         """A plan, and its file with the output of each of its jobs."""
-        path = Path(self._checkpoints.plan.get(study=study, identity=identity, wave=wave).output[0])
-        plan, folder, files = self._read(path, Plan), SearchFolder(path.parent), [path]
+        folder = SearchFolder(self.launch.results.runs / study / identity)
+        if not self._is_settled(study):
+            self._checkpoints.plan.get(study=study, identity=identity, wave=wave)
+        plan, files = self._read(folder.plan(wave), Plan), [folder.plan(wave)]
         for route, job in plan.job_of.items():
             self._jobs[study, route] = job
             files.append(folder.confirmed(wave, route) if job.again else folder.timing(route))
         return plan, _files(*files)
+
+    def _is_settled(self, study: str) -> bool:
+        """Whether its plans are those of a finished run that still holds. They are then read at
+        once, since Snakemake would go over the whole DAG again for each checkpoint."""
+        launch = self.launch
+        if study in launch.outdated or self._host.forces("plan") or not self._host.is_main_process:
+            return False
+        probed = self._read(launch.results.run_of(study).probe, Probed)
+        return probed.made < launch.request(study).started
 
     def _waves(self, study: str) -> Iterator[tuple[Plan, list[str]]]:
         """Walks forwards to the empty wave. Walking back from the last one would miss new ones."""
