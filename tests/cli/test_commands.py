@@ -5,6 +5,8 @@ import os
 import pty
 import shlex
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 from tests import models
@@ -60,3 +62,11 @@ def test_knobs_shows_a_database(shell):
     assert [line.split()[:3] for line in table[1:3]] == [[k, "off", "off|on"] for k in ("-a", "-b")]
     (shell.folder / "knobs.json").write_text(shell("routetune knobs --json"))
     assert "none|basic|extended|all" in shell("routetune knobs -level --knob-file knobs.json")
+
+
+def test_an_option_that_snakemake_cannot_read_gives_no_traceback(shell):
+    (shell.folder / "model.onnx").touch()
+    command = [sys.executable, "-m", "routetune", "tune", "model.onnx", "--", "--config", "seed"]
+    done = subprocess.run(command, cwd=shell.folder, env=shell.env, capture_output=True, text=True)
+    assert done.returncode and "name=value pairs" in done.stderr
+    assert all(line.startswith("routetune: ") for line in done.stderr.splitlines())

@@ -1,11 +1,12 @@
 """Runs each of our searches through the exported contract suite, and passes searches as objects."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from routetune import optimize
-from routetune.plugin import ConfigError, Guide, Problem, Sweep
+from routetune import Space, optimize
+from routetune.plugin import ConfigError, Guide, Knob, Problem, Sweep, database
 from routetune.search import SEARCHES
 from routetune.search.guided import Guided
 from routetune.search.sweeps import Fast
@@ -63,3 +64,21 @@ def test_an_instance_without_a_problem_serves_any_and_cannot_overrun_the_budget(
 def test_a_search_that_does_not_fit_is_refused(search, options, message):
     with pytest.raises(ConfigError, match=message):
         optimize(SPACE, measure, search, **options)
+
+
+@pytest.mark.parametrize(
+    ("proposal", "message"),
+    [
+        (lambda space: [space.make({"-a": "on"})], "proposed -a=on, which is ruled out"),
+        (lambda space: [{"-a": "off"}], "not a Route"),
+    ],
+)
+def test_a_search_that_breaks_the_rules_is_stopped_before_it_measures(proposal, message):
+    class Careless(Sweep):
+        def propose(self, history, remaining):
+            return proposal(self.space)
+
+    knobs = database("1", [Knob("-a", "off", ("off", "on"))])
+    space = Space.parse("-a=[off|on]", json.dumps(knobs))
+    with pytest.raises(ConfigError, match=message):
+        optimize(space, pytest.fail, search=Careless, allowed=lambda route: route["-a"] == "off")

@@ -32,8 +32,9 @@ _INQUIRIES = (
 )
 _ELSEWHERE = r"--profile|--executor|-e"
 # Left out, with the indented lines below them. Snakemake's usage alone is a hundred lines.
-_CHATTER = re.compile(r"usage: |Using .*for setting default command line arguments")
-_INTERRUPTED = re.compile(r"Traceback|KeyboardInterrupt")  # of a process that was starting up
+_CHATTER = re.compile(r"usage: |Using .*for setting default|Traceback|During handling")
+_BAD_OPTION = re.compile(r"^(ValueError|__main__.py: error): ")
+_INTERRUPTED = re.compile("KeyboardInterrupt")  # of a process that was starting up
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ def _follow(child: Child, studies: Studies, shown: bool) -> list[str]:
                 display.show(studies.found)
                 continue
             noise = _CHATTER.match(line) or (child.stopped and _INTERRUPTED.match(line))
-            if not (muted := bool(noise) or (muted and line.startswith(" "))):
+            if not (muted := bool(noise) or (muted and line[:1] in ("", " "))):
+                muted = bool(_BAD_OPTION.match(line))
+                line = _BAD_OPTION.sub("routetune: Snakemake cannot read its options: ", line)
                 (display.print if shown else hidden.append)(line)
     return hidden
 

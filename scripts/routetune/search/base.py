@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from routetune.space.route import Route
+from routetune.errors import ConfigError
+from routetune.space.route import Route, spell
 from routetune.space.space import Space
 
 
@@ -85,6 +86,19 @@ class Search(ABC):
     @abstractmethod
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         """The next round, within the builds that remain. An empty one ends the search."""
+
+    def next_round(self, history: History, remaining: int | None) -> list[Route]:
+        """What `propose` gives, held to the rules, since a search may be anybody's."""
+        routes, name = list(self.propose(history, remaining))[:remaining], type(self).__name__
+        for route in routes:
+            if not isinstance(route, Route):
+                raise ConfigError(f"The search {name} proposed {route!r}, not a Route.")
+            if route != self.space.baseline and not self.problem.allows(route):
+                raise ConfigError(
+                    f"The search {name} proposed {spell(route.as_dict())}, which is ruled out. "
+                    "It must ask problem.allows."
+                )
+        return routes
 
     @abstractmethod
     def best(self, history: History) -> Route:

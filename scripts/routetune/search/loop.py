@@ -48,9 +48,11 @@ def optimize(
     history: list[Observation] = []
     while len(history) != budget:
         remaining = None if budget is None else budget - len(history)
-        if not (routes := chosen.propose(history, remaining)[:remaining]):
+        if not (routes := chosen.next_round(history, remaining)):
             break
         history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
+    if not history and allowed is None:
+        raise ConfigError(f"The search {type(chosen).__name__} proposed no route.")
     if not history:
         raise ConfigError("`allowed` ruled out the default route and all others that were drawn.")
     best = chosen.best(history)

@@ -159,7 +159,7 @@ class Planner:
             return False
         if not self.search.learns and (remaining or budget.seconds):
             remaining = min(remaining or _LONGEST_ROUND, _LONGEST_ROUND)
-        routes = self.search.propose(self.history(), remaining)
+        routes = self.search.next_round(self.history(), remaining)
         if baseline not in self.trials and baseline not in routes:
             routes = [baseline, *routes][:remaining]
         first, number = len(state.entries), state.rounds + 1
