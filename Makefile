@@ -52,8 +52,9 @@ qemu: chromium
 	  echo "There is no qemu-x86_64 on PATH, so the tests on other processors will be skipped."
 
 # As root, on Debian or Ubuntu. It installs SLURM, and refuses a machine that has one configured.
+# `make test-slurm MARKS=` adds its slower test.
 test-slurm: $(VENV)/.installed-test
-	$(PYTEST) tests/slurm
+	$(PYTEST) tests/slurm -m "$(MARKS)"
 
 # Uses the active environment, which has the machine's own TensorRT and PyCUDA.
 test-gpu:

@@ -69,6 +69,7 @@ def test_two_phases_of_trtexec_survive_a_cancelled_job(cluster, plain_project):
     assert not since(earlier)
 
 
+@pytest.mark.thorough
 def test_two_phases_of_onnxruntime(cluster, plain_project):
     project, earlier = plain_project, jobs()
     project.config = {

@@ -1,6 +1,8 @@
 import json
 from collections import Counter
 
+import pytest
+
 from tests import kernels
 from tests.kernels import QUICK, over_x
 
@@ -35,6 +37,7 @@ def test_the_example_is_tuned_and_a_wider_search_reuses_it(project):
     assert project.trial(3)["route"] == "-local_y=1 -local_x=5"
 
 
+@pytest.mark.thorough
 def test_a_size_that_crashes_hangs_or_is_wrong_spoils_no_other(project):
     body = """
         if (size == 3) *(__global volatile int *)(size_t)(n & 8) = 1;

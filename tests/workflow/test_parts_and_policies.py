@@ -33,6 +33,7 @@ def engine_gives(project, sample):
     return graphs.run(project.folder / project.study["engine"], sample)["y"]
 
 
+@pytest.mark.thorough
 def test_parts_are_split_edited_merged_and_tuned(net):
     assert "has 4 parts. 3 are tunable" in net.run("split")
     assert not (net.results / "summary.json").exists()

@@ -13,6 +13,7 @@ LOSSY = {
 BOTH = "-a=[off|on] -rough=[off|on]"
 
 
+@pytest.mark.thorough
 def test_a_threshold_alone_lets_no_lossy_knob_win(project):
     output = project.use_trtexec(REFERENCES[0], LIMIT, **LOSSY).run()
     assert project.new_builds() == ["", "-a=on"]
