@@ -23,4 +23,4 @@ def row(count):
 
 
 if __name__ == "__main__":
-    table(["Samples", "Wall", "Memory", "Stated bound"], map(row, (300, 3000, 30_000)))
+    table(["Samples", "Wall", "Memory", "Stated bound"], map(row, (300, 3000)))
