@@ -4,6 +4,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from onnx import helper
 from safetensors.numpy import load_file
+from scipy import ndimage
 
 from tests import models
 
@@ -20,7 +21,7 @@ class _Network:
             names.append(given if isinstance(given, str) else f"{output}.{place}")
             if not isinstance(given, str):
                 self.weights[names[-1]] = np.array(given, order="C")
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        self._nodes.append(helper.make_node(operator, names, [output], f"n{output}", **attributes))
         return output
 
     def model(self, inputs, dims):
@@ -30,7 +31,7 @@ class _Network:
         return models.make(self._nodes, inputs, [("y", models.FLOAT, dims)], weights)
 
 
-def resnet18():
+def resnet18(batch=1):
     net = _Network("timm/resnet18.a1_in1k")
     add = net.add
 
@@ -50,7 +51,33 @@ def resnet18():
             x = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
         x = add("Relu", add("Add", x, y))
     add("Gemm", add("Flatten", add("GlobalAveragePool", x)), "fc.weight", "fc.bias", transB=1)
-    return net.model([("x", models.FLOAT, [1, 3, 224, 224])], [1, 1000])
+    return net.model([("x", models.FLOAT, [batch, 3, 224, 224])], [batch, 1000])
+
+
+def dinov2(batch=1):
+    """A small vision transformer. It gives the features of the class token and of 256 patches."""
+    net = _Network("facebook/dinov2-small")
+    add, top = net.add, "embeddings.patch_embeddings.projection"
+
+    def normalize(x, name):
+        return add("LayerNormalization", x, f"{name}.weight", f"{name}.bias", epsilon=1e-6)
+
+    x = add("Conv", "x", f"{top}.weight", f"{top}.bias", strides=[14, 14])
+    x = add("Transpose", add("Reshape", x, np.array([0, 0, -1])), perm=[0, 2, 1])
+    x = add("Concat", np.repeat(net.weights["embeddings.cls_token"], batch, 0), x, axis=1)
+    places = net.weights["embeddings.position_embeddings"][0]  # trained for 37 x 37 patches
+    fewer = ndimage.zoom(places[1:].reshape(37, 37, -1), (16 / 37, 16 / 37, 1))
+    x = add("Add", x, np.concatenate([places[:1], fewer.reshape(256, -1)]))
+    for layer in (f"encoder.layer.{number}" for number in range(12)):
+        y, names = normalize(x, f"{layer}.norm1"), ("query", "key", "value")
+        thirds = [_linear(net, y, f"{layer}.attention.attention.{name}") for name in names]
+        y = _linear(net, _attend(net, *thirds, heads=6), f"{layer}.attention.output.dense")
+        x = add("Add", add("Mul", y, f"{layer}.layer_scale1.lambda1"), x)
+        y = _linear(net, normalize(x, f"{layer}.norm2"), f"{layer}.mlp.fc1")
+        y = _linear(net, _gelu(net, y), f"{layer}.mlp.fc2")
+        x = add("Add", add("Mul", y, f"{layer}.layer_scale2.lambda1"), x)
+    normalize(x, "layernorm")
+    return net.model([("x", models.FLOAT, [batch, 3, 224, 224])], [batch, 257, 384])
 
 
 def distilbert(tokens=64):
@@ -67,7 +94,7 @@ def sst2(tokens=64):
     return net.model(_token_inputs(tokens), [1, 2])
 
 
-def distilgpt2(tokens=32):
+def distilgpt2(tokens=32, batch=1):
     """The next token's logits at every position, with no key-value cache."""
     net = _Network("distilbert/distilgpt2")
     add, real = net.add, np.float32
@@ -93,12 +120,12 @@ def distilgpt2(tokens=32):
         y = gelu(linear(normalize(x, f"{layer}.ln_2"), f"{layer}.mlp.c_fc"))
         x = add("Add", linear(y, f"{layer}.mlp.c_proj"), x)
     add("MatMul", normalize(x, "transformer.ln_f"), net.weights["transformer.wte.weight"].T)
-    return net.model(_token_inputs(tokens), [1, tokens, 50257])
+    return net.model(_token_inputs(tokens, batch), [batch, tokens, 50257])
 
 
 def _encode(net, tokens):
     """DistilBERT's last hidden state."""
-    add, real = net.add, np.float32
+    add = net.add
 
     def normalize(x, name):
         return add("LayerNormalization", x, f"{name}.weight", f"{name}.bias", epsilon=1e-12)
@@ -112,9 +139,7 @@ def _encode(net, tokens):
         query, key, value = (_linear(net, x, f"{layer}.attention.{name}_lin") for name in "qkv")
         y = _linear(net, _attend(net, query, key, value, mask), f"{layer}.attention.out_lin")
         x = normalize(add("Add", y, x), f"{layer}.sa_layer_norm")
-        y = _linear(net, x, f"{layer}.ffn.lin1")
-        gate = add("Add", add("Erf", add("Div", y, real(2**0.5))), real(1))
-        y = _linear(net, add("Mul", add("Mul", y, gate), real(0.5)), f"{layer}.ffn.lin2")
+        y = _linear(net, _gelu(net, _linear(net, x, f"{layer}.ffn.lin1")), f"{layer}.ffn.lin2")
         x = normalize(add("Add", y, x), f"{layer}.output_layer_norm")
     return x
 
@@ -123,17 +148,23 @@ def _linear(net, x, name):
     return net.add("Add", net.add("MatMul", x, net.weights[f"{name}.weight"].T), f"{name}.bias")
 
 
-def _attend(net, query, key, value, mask):
-    """Twelve heads of 64."""
+def _gelu(net, x):
+    gate = net.add("Add", net.add("Erf", net.add("Div", x, np.float32(2**0.5))), np.float32(1))
+    return net.add("Mul", net.add("Mul", x, gate), np.float32(0.5))
+
+
+def _attend(net, query, key, value, mask=None, heads=12):
+    """Each head has 64 channels."""
     add = net.add
 
-    def heads(x, order):
-        return add("Transpose", add("Reshape", x, np.array([0, 0, 12, 64])), perm=order)
+    def split(x, order):
+        return add("Transpose", add("Reshape", x, np.array([0, 0, heads, 64])), perm=order)
 
-    scores = add("MatMul", heads(query, [0, 2, 1, 3]), heads(key, [0, 2, 3, 1]))
-    shares = add("Softmax", add("Add", add("Div", scores, np.float32(8)), mask))
-    y = add("Transpose", add("MatMul", shares, heads(value, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
-    return add("Reshape", y, np.array([0, 0, 768]))
+    scores = add("MatMul", split(query, [0, 2, 1, 3]), split(key, [0, 2, 3, 1]))
+    scores = add("Div", scores, np.float32(8))
+    shares = add("Softmax", add("Add", scores, mask) if mask else scores)
+    y = add("Transpose", add("MatMul", shares, split(value, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    return add("Reshape", y, np.array([0, 0, 64 * heads]))
 
 
 def _padding_mask(net):
@@ -141,5 +172,5 @@ def _padding_mask(net):
     return net.add("Unsqueeze", net.add("Mul", hidden, np.float32(-1e9)), np.array([1, 2]))
 
 
-def _token_inputs(tokens):
-    return [(name, models.INT64, [1, tokens]) for name in ("input_ids", "attention_mask")]
+def _token_inputs(tokens, batch=1):
+    return [(name, models.INT64, [batch, tokens]) for name in ("input_ids", "attention_mask")]

@@ -88,7 +88,7 @@ def _docstrings() -> Iterator[str]:
                 yield ast.get_docstring(node) or ""
 
 
-def _tokenized(repository: str, tokens: int, pad_id: int) -> list[dict]:
+def tokenized(repository: str, tokens: int, pad_id: int) -> list[dict]:
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
     tokenizer.enable_truncation(tokens)
     tokenizer.enable_padding(length=tokens, pad_id=pad_id)
@@ -106,7 +106,7 @@ def _tokenized(repository: str, tokens: int, pad_id: int) -> list[dict]:
 
 def _bert_samples() -> Iterator[dict]:
     """MiniLM and both DistilBERTs have one vocabulary."""
-    return iter(_tokenized("Xenova/all-MiniLM-L6-v2", tokens=64, pad_id=0))
+    return iter(tokenized("Xenova/all-MiniLM-L6-v2", tokens=64, pad_id=0))
 
 
 def _minilm_samples() -> Iterator[dict]:
@@ -115,7 +115,7 @@ def _minilm_samples() -> Iterator[dict]:
 
 def _gpt2_samples() -> Iterator[dict]:
     """GPT-2 has no padding token, and is padded with its end-of-text token by custom."""
-    return iter(_tokenized("distilbert/distilgpt2", tokens=32, pad_id=50256))
+    return iter(tokenized("distilbert/distilgpt2", tokens=32, pad_id=50256))
 
 
 def _shuffled(items: list, seed: int) -> list:

@@ -3,11 +3,12 @@ import sys
 
 import pytest
 
-pytest.importorskip("tensorrt")
 pytest.importorskip("onnx")
 np = pytest.importorskip("numpy")
 models = pytest.importorskip("tests.models")
 studies = pytest.importorskip("tests.backends.tensorrt.studies")
+
+pytest.importorskip(studies.installed().replace("-", "_"))
 
 pytestmark = pytest.mark.usefixtures("device")
 EXACT = {"-builder:tf32": "off"}

@@ -42,7 +42,7 @@ def test_a_tensorrt_engine_loads(here):
         shutil.move(study.build(), AWKWARD)
         exec(snippet("tensorrt", study.backend.engine_file), names := {})
         assert names["engine"].num_io_tensors == 2
-        assert names["context"].nvtx_verbosity == names["trt"].ProfilingVerbosity.LAYER_NAMES_ONLY
+        assert names["context"].nvtx_verbosity.name == "LAYER_NAMES_ONLY"
 
 
 def test_a_kernels_launch_is_read(here, capsys):

@@ -14,6 +14,8 @@ from routetune.space.precision import Sensitivities
 
 MANIFEST = "manifest.json"  # the store adds it to an engine's folder
 PORTABLE = "portable"  # an engine's folder for use on other devices, which is no part of its size
+# In an engine's folder, and no part of its size: what makes a later build choose the same kernels.
+TIMING_CACHE = "timing.cache"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Workload:
     confirms: bool = False  # whether an engine must pass `Backend.confirm` before it can win
     own_check: bool = False  # whether outputs are checked here, and not by another program
     outputs: list[str] | None = None  # to have losses, where the check may leave some out
+    timing_cache: str | None = None  # the file that a policy's own build left, if one is applied
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def describe(study: Summary, table: Path | None = None) -> str:
         lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
     counts = ", ".join(f"{count} {status}" for status, count in study["statuses"].items())
     lines.append(f"  trials    {counts}" + (f"; see {table}" if table else ""))
+    lines += [f"  note      {note}" for note in study.get("notes", ())]
     if why := study["unfinished"]:
         remedy = "Raise it" if "builds" in why else "Run again"
         lines.append(f"  The search stopped early: {why}. {remedy} to carry on.")

@@ -3,12 +3,16 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from routetune.backends import BACKENDS, backend_class
+from routetune.backends.base import Workload
 from routetune.config import Settings
 from routetune.errors import ConfigError
-from routetune.files import read_user_text, stamps_of, write_record
+from routetune.files import Json, file_digest, read_user_text, stamps_of, write_record
 from routetune.model.listing import listing_digest
+from routetune.schemas import problem
+from routetune.study.policy import POLICY_CACHE
 from routetune.study.records import Prepared
 from routetune.study.results import withdraw_summary
 from routetune.study.source import source_of
@@ -28,6 +32,8 @@ def main(study: Study) -> None:
     policy, listing = policy_file and _policy(policy_file), listing_digest(settings)
     backend = backend_class(settings.backend)(settings, scratch)
     workload = backend.prepare()
+    if policy_file and not problem("policy", policy):  # the probe says what is wrong with one
+        workload = _with_timing_cache(study, workload, cast(Json, policy).get("tuned", {}))
     files = [*(Path(path).expanduser() for path in workload.files), routes, knobs, policy_file]
     prepared = Prepared(
         workload=workload,
@@ -57,6 +63,25 @@ def _with_edited_parts(study: Study) -> tuple[Settings, list[Path]]:
     study.say(f"the model is {parts.folder} merged, since {', '.join(parts.edited)} is edited.")
     read = parts.merge(merged := study.folder.scratch / "merged" / "model.onnx")
     return replace(study.settings, model=str(merged)), [*read, *parts.source]
+
+
+def _with_timing_cache(study: Study, workload: Workload, tuned: Json) -> Workload:
+    """The policy's own, with which the builder chooses the kernels that won."""
+    path = study.policy_file.with_suffix(Path(POLICY_CACHE).suffix)
+    if not (wanted := tuned.get("timing_cache")):
+        return workload
+    if not path.is_file() or file_digest(path) != wanted:
+        study.say(
+            f"the policy's timing cache is not at {path}, so the builder may choose other kernels "
+            f"than it did for the winner. Copy {POLICY_CACHE} along with a policy."
+        )
+        return workload
+    return replace(
+        workload,
+        identity=workload.identity | {"timing_cache": wanted},
+        files=[*workload.files, str(path)],
+        timing_cache=str(path.absolute()),
+    )
 
 
 def _policy(path: Path) -> object:

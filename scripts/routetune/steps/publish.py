@@ -3,13 +3,21 @@
 from dataclasses import replace
 from typing import cast
 
-from routetune.backends.base import MANIFEST
-from routetune.files import digests_of, json_text, read_json, remove_folder, stamps_of, write_record
+from routetune.backends.base import MANIFEST, TIMING_CACHE
+from routetune.files import (
+    Json,
+    digests_of,
+    json_text,
+    read_json,
+    remove_folder,
+    stamps_of,
+    write_record,
+)
 from routetune.study.best import hand_over
 from routetune.study.documents import VerdictRecord
 from routetune.study.engines import prune_after_verdict
 from routetune.study.outcome import OUT_OF_TIME, Standing
-from routetune.study.policy import REPRODUCIBLE
+from routetune.study.policy import POLICY_CACHE, REPRODUCIBLE
 from routetune.study.records import Published
 from routetune.study.results import study_files
 from routetune.study.room import files_of
@@ -39,14 +47,20 @@ def main(study: Study) -> None:
 
 
 def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
-    tuned = {
+    tuned: Json = {
         "environment": study.probed.environment,
         "speedup": verdict["baseline_ms"] / verdict["best_ms"],
         "accuracy": {"metric": study.tolerance.metric, "loss": winner.loss},
     }
+    files = files_of(study)
+    if cache := verdict["files"][winner.route.id].get(TIMING_CACHE):
+        tuned["timing_cache"] = cache["sha256"]
+        files.replace({POLICY_CACHE: study.outputs.engine / TIMING_CACHE})
+    else:
+        files.remove([POLICY_CACHE])
     reproducible = winner.record["accuracy"].get(REPRODUCIBLE, False)
     document = study.policies.document(winner.route.as_dict(), reproducible, tuned)
-    files_of(study).write("policy.json", json_text(document, indent=2))
+    files.write("policy.json", json_text(document, indent=2))
 
 
 def _stamped(study: Study, published: Published) -> Published:

@@ -12,6 +12,7 @@ from routetune.space.knobs import Knobs
 from routetune.space.precision import KEEP, KINDS, SCREEN, Layout, Operator, Part, is_precision
 
 FORMAT = 1
+POLICY_CACHE = "policy.cache"  # a copy of the winner's timing cache, beside policy.json
 REPRODUCIBLE: Final = "reproducible"
 
 

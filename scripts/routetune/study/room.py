@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from routetune.backends.base import MANIFEST
+from routetune.backends.base import MANIFEST, TIMING_CACHE
 from routetune.config import texts_in
 from routetune.files import read_json_if_whole, read_record
 from routetune.search import SEARCHES
+from routetune.study.policy import POLICY_CACHE
 from routetune.study.records import Request
 from routetune.study.results import GATHERED_NAMES, gathered_files, study_files
 from routetune.study.source import succession
@@ -23,6 +24,8 @@ def check_room(study: Study) -> None:
         gathered_files(study.folder.results).check(GATHERED_NAMES)
         files.check(f"best/{name}" for name in _engine_names(study))
         files.check(["policy.json"] if study.settings.mode == "tuning" else [])
+        if study.settings.mode == "tuning" and TIMING_CACHE in study.prepared.beside_engine:
+            files.check([POLICY_CACHE])
     files.check(f"routes/{name}" for name in _route_names(study))
     if (news := succession(study)[1]) and not indices:
         study.say(news)

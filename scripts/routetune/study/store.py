@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, cast
 
-from routetune.backends.base import MANIFEST, PORTABLE
+from routetune.backends.base import MANIFEST, PORTABLE, TIMING_CACHE
 from routetune.files import (
     Record,
     file_digest,
@@ -144,7 +144,10 @@ class Store:
                     (draft / name).replace(self.engine(route_id) / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        return sum(file["bytes"] for name, file in files.items() if Path(name).parts[0] != PORTABLE)
+        extra = (PORTABLE, TIMING_CACHE)
+        return sum(
+            file["bytes"] for name, file in files.items() if Path(name).parts[0] not in extra
+        )
 
     def remove_engine(self, route_id: str) -> None:
         """Only the files that its manifest lists. All go at once, where it has no others."""

@@ -1,13 +1,14 @@
 """Models and set-up that the tests with doubles share with those on a real GPU."""
 
 from dataclasses import dataclass, field
-from importlib import import_module
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper
 
+from routetune.backends import backend_class
 from routetune.config import Settings
 from routetune.model import tensors
 from routetune.model.tensors import dtype_named
@@ -30,6 +31,12 @@ IO_TYPES = {
 }
 
 
+def installed():
+    """The back end of whichever TensorRT there is. The double counts as the full one."""
+    full = getattr(find_spec("tensorrt"), "name", None) == "tensorrt"
+    return "tensorrt" if full else "tensorrt-rtx"
+
+
 class Study:
     """A prepared back end. Each sample is a dict of arrays."""
 
@@ -39,8 +46,8 @@ class Study:
         for path, sample in zip(inputs, samples, strict=True):
             np.savez(path, **sample)
         path = models.save(model, folder / "model.onnx", external)
-        settings = Settings.of({"model": path, "backend": "tensorrt", "inputs": inputs} | config)
-        kind = import_module("routetune.backends.tensorrt.backend").TensorRT
+        settings = Settings.of({"model": path, "backend": installed(), "inputs": inputs} | config)
+        kind = backend_class(settings.backend)
         self.backend = kind(settings, folder, kind(settings, folder).prepare())
         self.samples = [tensors.load(Path(sample)) for sample in self.backend.case.samples]
 

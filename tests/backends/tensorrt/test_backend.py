@@ -128,7 +128,7 @@ def test_the_folder_loads_on_its_own_wherever_it_is_moved(gpu, tmp_path, plugin)
     moved = shutil.move(study.build(), tmp_path / "best")
     files = {str(path.relative_to(moved)) for path in moved.rglob("*")}
     plugins = {"plugins", "plugins/00-libmine.so"}
-    assert files == {study.backend.engine_file, "load.py", "tuned_on.json", *plugins}
+    assert files == {"engine.plan", "load.py", "tuned_on.json", "timing.cache", *plugins}
     assert "routetune" not in (moved / "load.py").read_text()
     load = runpy.run_path(moved / "load.py")["load"]
     registry = import_module("tensorrt").get_plugin_registry()

@@ -20,7 +20,8 @@ _MODULES = {}
 def trt():
     reason = "tensorrt-rtx is not installed; it exists only for x86-64"
     _MODULES["tensorrt"] = pytest.importorskip("tensorrt_rtx", reason=reason)
-    with doubles(_MODULES):
+    with doubles(_MODULES) as gpu:
+        gpu.compute_capability = (8, 9)
         yield _MODULES["tensorrt"]
 
 

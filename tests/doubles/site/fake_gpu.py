@@ -60,6 +60,7 @@ class Gpu:
     def __init__(self):
         scene = os.environ.get("FAKE_GPU_FAULT")
         self.name = os.environ.get("FAKE_GPU_NAME", "Fake GPU")
+        self.compute_capability = (9, 0)
         self.has_driver = scene != "no-driver"
         self.present = scene != "no-device" and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
         self.lost = False

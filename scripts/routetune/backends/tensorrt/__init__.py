@@ -1,16 +1,16 @@
 """TensorRT through its Python API. `backend` imports without TensorRT, PyCUDA or a driver."""
 
+from importlib.util import find_spec
+
 from routetune.backends.plugin import BackendPlugin
 from routetune.files import Json
 
 _LOADING = """\
 import runpy
 
-import tensorrt as trt
-
-engine = runpy.run_path($loader)["load"]()
-context = engine.create_execution_context()
-context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY  # as it was timed"""
+loader = runpy.run_path($loader)
+engine = loader["load"]()
+context = loader["create_context"](engine)  # as it was timed"""
 
 
 class Plugin(BackendPlugin):
@@ -26,3 +26,17 @@ class Plugin(BackendPlugin):
     @classmethod
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         return (0, "since an NVIDIA GPU is visible") if gpus else None
+
+
+class RtxPlugin(Plugin):
+    """TensorRT-RTX, for desktop cards."""
+
+    implementation = "routetune.backends.tensorrt.backend:TensorRTRtx"
+    libraries = ("tensorrt_rtx", "pycuda")
+    remedy = "Run pip install '.[tensorrt-rtx]' in a clone of routetune."
+
+    @classmethod
+    def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
+        if gpus and all(map(find_spec, cls.libraries)) and not find_spec("tensorrt"):
+            return 1, "since an NVIDIA GPU is visible and no other TensorRT is installed"
+        return None

@@ -1,19 +1,26 @@
-"""The tensorrt back end."""
+"""The tensorrt and tensorrt-rtx back ends."""
 
 import os
+import sys
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
-from routetune.backends.base import Identity
+from routetune.backends.base import TIMING_CACHE, Identity, Setup
 from routetune.backends.gpu.device import Device, open_device
 from routetune.backends.in_process import InProcess, Runner, Target
 from routetune.errors import MachineError
+from routetune.space.precision import Layout
 
 
 class TensorRT(InProcess):
     """Its methods import the modules that need TensorRT only after `_device` has passed."""
 
+    package = "tensorrt"
     engine_file = "engine.plan"
-    beside_engine = ("load.py", "tuned_on.json", "defaults.npz", "plugins/[0-9][0-9]-*")
+    beside_engine = (
+        *("load.py", "tuned_on.json", "defaults.npz", TIMING_CACHE, "plugins/[0-9][0-9]-*"),
+    )
     computes_in = "float16"  # TF32, which is on by default, has the same 10 bits of mantissa
     target = Target(
         kinds=("fp16", "bf16", "int8", "int8_smooth"),
@@ -23,11 +30,11 @@ class TensorRT(InProcess):
 
     def environment(self) -> dict[str, str]:
         """All but the tuner's version, which takes a builder to read and follows TensorRT's."""
-        device = _device()
+        device = self._device()
         from routetune.backends.gpu.graph import AVAILABLE
         from routetune.backends.tensorrt.library import VERSION
 
-        found = {"tensorrt": VERSION, "cuda_graphs": "on" if AVAILABLE else "off"}
+        found = {self.package: VERSION, "cuda_graphs": "on" if AVAILABLE else "off"}
         if override := os.environ.get("NVIDIA_TF32_OVERRIDE"):
             found["tf32_override"] = override
         return device.environment() | found
@@ -40,15 +47,34 @@ class TensorRT(InProcess):
         knobs = knob_database(new_config())
         return Identity(environment | {"tuner": knobs["tuner_version"]}, knobs)
 
+    def set_up(self, kept: Path) -> Setup:
+        setup, notes = super().set_up(kept), []
+        tunes = self.settings.mode == "tuning"
+        if tunes and self.identify().environment["tuner"] == "none":
+            from routetune.backends.tensorrt.library import NAME
+
+            notes.append(
+                f"{NAME} has no build routes, so only its builder's settings and the precision can "
+                "be tuned. Build routes came with TensorRT 11.1."
+            )
+        if tunes and Layout.of(self.workload.layout).operators and not self.workload.lossy:
+            notes.append(
+                "lower precision is not tried, so an FP16 engine, such as `trtexec --fp16` builds "
+                "with TensorRT 10, may well be faster than this result. To try it, give real "
+                "samples and a limit: --inputs samples/ --metric cos --threshold 0.01."
+            )
+        return replace(setup, notes=[*setup.notes, *notes])
+
     def build(self, route: dict[str, str], folder: Path) -> None:
-        device = _device()
+        device = self._device()
         from routetune.backends.tensorrt.build import build_engine
 
         with device.assigning_blame():
-            build_engine(self.case, route, folder, self.scratch, device.environment())
+            cache = self.workload.timing_cache
+            build_engine(self.case, route, folder, self.scratch, device.environment(), cache)
 
     def open(self, folder: Path) -> Runner:
-        device = _device()
+        device = self._device()
         from routetune.backends.tensorrt.runner import EngineRunner
 
         with device.assigning_blame():
@@ -57,14 +83,20 @@ class TensorRT(InProcess):
     def memory_in_use(self) -> int:
         return open_device().memory_in_use()
 
+    def _device(self) -> Device:
+        """The driver comes first: without one, some TensorRT packages crash instead of failing."""
+        device = open_device()
+        try:
+            trt = import_module(self.package)
+        except (ImportError, OSError) as error:
+            raise MachineError(f"TensorRT does not load: {error}") from error
+        if not hasattr(trt.ICudaEngine, "device_memory_size_v2"):
+            raise MachineError(f"TensorRT {trt.__version__} is too old. Install 10.3 or later.")
+        # The two packages have one API, and a process serves one back end. So the modules beside
+        # this one import whichever it is by the usual name.
+        sys.modules["tensorrt"] = trt
+        return device
 
-def _device() -> Device:
-    """The driver comes first: without one, some TensorRT packages crash instead of failing."""
-    device = open_device()
-    try:
-        import tensorrt
-    except (ImportError, OSError) as error:
-        raise MachineError(f"TensorRT does not load: {error}") from error
-    if not hasattr(tensorrt.ICudaEngine, "device_memory_size_v2"):
-        raise MachineError(f"TensorRT {tensorrt.__version__} is too old. Install 10.3 or later.")
-    return device
+
+class TensorRTRtx(TensorRT):
+    package = "tensorrt_rtx"

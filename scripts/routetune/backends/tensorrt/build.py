@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorrt as trt
 
+from routetune.backends.base import TIMING_CACHE
 from routetune.backends.tensorrt.inputs import Inputs
 from routetune.backends.tensorrt.knobs import apply_route
-from routetune.backends.tensorrt.library import LOG, VERSION, builder, new_config
+from routetune.backends.tensorrt.library import IS_RTX, LOG, NAME, VERSION, builder, new_config
 from routetune.backends.tensorrt.load import ENGINE, PLUGINS, TUNED_ON, load_plugins
 from routetune.backends.tensorrt.profile import add_profile
 from routetune.backends.tensorrt.raw_output import capture_output
@@ -25,15 +26,25 @@ _DISK_FULL = "No space left on device"
 
 
 def build_engine(
-    case: Case, route: Mapping[str, str], folder: Path, scratch: Path, device: Json
+    case: Case,
+    route: Mapping[str, str],
+    folder: Path,
+    scratch: Path,
+    device: Json,
+    earlier_cache: str | None,
 ) -> None:
     try:
         _install_plugins(case, folder)
         inputs = Inputs(case, scratch, _parses)
+        config, cache = configured(route), None
+        if IS_RTX:  # it times no kernels as it builds, and so has no timing cache
+            _aim(config, device["compute_capability"])
+        else:
+            cache = _attach_cache(config, earlier_cache)
         with TemporaryDirectory(dir=scratch) as temporary:
             model = inputs.model_in(Path(temporary))
             # The compiler's complaint about a knob goes past the logger, and the build succeeds.
-            plan, output = capture_output(lambda: _build(case, route, inputs, model), scratch)
+            plan, output = capture_output(lambda: _build(case, config, inputs, model), scratch)
         if plan is None and _DISK_FULL in output:
             raise MachineError(f"A disk filled up during the build: {LOG.reason()}")
         if plan is None:
@@ -41,7 +52,10 @@ def build_engine(
         if ignored := [line.strip() for line in output.splitlines() if _IGNORED in line]:
             raise RouteError(f"TensorRT ignored a part of the route: {ignored[0]}")
         (folder / ENGINE).write_bytes(memoryview(plan))
-        shutil.copyfile(Path(__file__).with_name("load.py"), folder / "load.py")
+        if cache is not None:
+            (folder / TIMING_CACHE).write_bytes(memoryview(cache.serialize()))
+        loader = Path(__file__).with_name("load.py").read_text()
+        (folder / "load.py").write_text(loader.replace("tensorrt as", f"{trt.__name__} as"))
         write_json(folder / TUNED_ON, device | {"tensorrt": VERSION}, indent=2)
         if inputs.defaults:
             save_user_file(folder / "defaults.npz", inputs.defaults)
@@ -50,7 +64,7 @@ def build_engine(
 
 
 def configured(route: Mapping[str, str]) -> Any:
-    """trtexec's defaults and the route. With no timing cache set, a build has one to itself."""
+    """trtexec's defaults and the route."""
     config = new_config()
     config.avg_timing_iterations = _TIMING_ITERATIONS
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for the fingerprint
@@ -58,10 +72,31 @@ def configured(route: Mapping[str, str]) -> Any:
     return config
 
 
-def _build(case: Case, route: Mapping[str, str], inputs: Inputs, model: Path) -> Any:
+def _attach_cache(config: Any, earlier: str | None) -> Any:
+    """A trial starts with an empty one, since a shared cache could hide what a knob does."""
+    if earlier:
+        cache = config.create_timing_cache(Path(earlier).read_bytes())
+        if cache is not None and config.set_timing_cache(cache, False):
+            return cache
+        print(f"The kernels are chosen afresh, since {earlier} is refused: {LOG.reason()}")
+    cache = config.create_timing_cache(b"")
+    if cache is None or not config.set_timing_cache(cache, False):
+        raise MachineError(f"{NAME} takes no timing cache: {LOG.reason()}")
+    return cache
+
+
+def _aim(config: Any, compute_capability: str) -> None:
+    """Left alone, TensorRT-RTX builds for every card that it knows, and so without FP8."""
+    cards = trt.ComputeCapability
+    card = getattr(cards, f"SM{compute_capability.replace('.', '')}", cards.CURRENT)
+    config.num_compute_capabilities = 1
+    if not config.set_compute_capability(card, 0):
+        raise MachineError(f"{NAME} does not build for this GPU: {LOG.reason()}")
+
+
+def _build(case: Case, config: Any, inputs: Inputs, model: Path) -> Any:
     """The serialized engine, or None."""
     LOG.forget()
-    config = configured(route)
     network, parser = _new_network()  # the parser owns the weights, so it must outlive the build
     # Given the path and not the bytes, the parser finds external weights by itself.
     if not parser.parse_from_file(str(model)):
@@ -69,7 +104,7 @@ def _build(case: Case, route: Mapping[str, str], inputs: Inputs, model: Path) ->
         reason = " | ".join(errors[:3]) or LOG.reason()
         unknown = "plugin" in reason.lower()
         hint = " List the library that has this operator under `plugins:`." if unknown else ""
-        raise ConfigError(f"TensorRT {VERSION} cannot parse {case.model}: {reason}{hint}")
+        raise ConfigError(f"{NAME} cannot parse {case.model}: {reason}{hint}")
     _check_ports(network, inputs)
     add_profile(config, network, case)
     LOG.forget()

@@ -9,6 +9,8 @@ import tensorrt as trt
 from routetune.errors import MachineError
 
 VERSION = str(trt.__version__)
+IS_RTX = trt.__name__ == "tensorrt_rtx"
+NAME = f"TensorRT{'-RTX' * IS_RTX} {VERSION}"
 _QUOTED_ERRORS = 3  # the first ones name the cause, and the rest follow from it
 _QUOTED_LENGTH = 600
 
@@ -48,7 +50,7 @@ def builder() -> Any:
         return trt.Builder(LOG)
     except (TypeError, RuntimeError) as error:  # pybind11 reports a null builder as TypeError
         raise MachineError(
-            f"TensorRT {VERSION} does not start: {LOG.reason()}. Check that it supports this GPU "
+            f"{NAME} does not start: {LOG.reason()}. Check that it supports this GPU "
             "and that the driver is new enough for its CUDA version."
         ) from error
 

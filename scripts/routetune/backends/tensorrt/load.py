@@ -1,9 +1,9 @@
-"""Loads the TensorRT engine in this folder, with its plugins. It needs only `tensorrt`.
+"""Loads the TensorRT engine in this folder, with its plugins. It needs only TensorRT.
 
-    from load import load
+    from load import create_context, load
 
     engine = load()
-    context = engine.create_execution_context()
+    context = create_context(engine)
 
 The engine runs only on the TensorRT version and the GPU model that it was built with, which
 tuned_on.json names. If there is a defaults.npz, it has the model's own values for those inputs that
@@ -38,6 +38,21 @@ def load(folder: str | Path = Path(__file__).parent, logger: Any = None) -> Any:
     if engine is None:
         raise RuntimeError(f"TensorRT {trt.__version__} cannot load {path}.{_origin(Path(folder))}")
     return engine
+
+
+def create_context(engine: Any) -> Any:
+    """An execution context like the one that was timed, or None where TensorRT gives none."""
+    if hasattr(trt, "DynamicShapesKernelSpecializationStrategy"):
+        # TensorRT-RTX would run a slower kernel on each new shape, while it compiles the right one.
+        config = engine.create_runtime_config()
+        eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        config.dynamic_shapes_kernel_specialization_strategy = eager
+        context = engine.create_execution_context(config)
+    else:
+        context = engine.create_execution_context()
+    if context is not None:  # the engine keeps details that would slow down plain launches
+        context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY
+    return context
 
 
 def _origin(folder: Path) -> str:

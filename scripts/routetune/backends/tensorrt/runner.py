@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pycuda.driver as cuda
-import tensorrt as trt
 
 from routetune.backends.gpu.device import Device
 from routetune.backends.gpu.timer import Timer
@@ -14,7 +13,7 @@ from routetune.backends.loaded import Runner
 from routetune.backends.tensorrt.bindings import Bindings
 from routetune.backends.tensorrt.fingerprint import fingerprint
 from routetune.backends.tensorrt.library import LOG
-from routetune.backends.tensorrt.load import load
+from routetune.backends.tensorrt.load import create_context, load
 from routetune.errors import MachineError, RouteError
 from routetune.measure.records import TimingRecord
 from routetune.model.tensors import Tensors, dtype_named
@@ -26,12 +25,10 @@ class EngineRunner(Runner):
     def __init__(self, device: Device, folder: Path, output_types: Mapping[str, str]) -> None:
         self._device, self._output_types = device, output_types
         self._engine = _load(folder)
-        self._context = self._engine.create_execution_context()
+        self._context = create_context(self._engine)
         if self._context is None:
             self._engine = None  # or the traceback would keep its memory from the other runner
             raise RouteError(f"The engine gets no execution context: {LOG.reason()}")
-        # The detail that the engine keeps for its fingerprint would slow down plain launches.
-        self._context.nvtx_verbosity = trt.ProfilingVerbosity.LAYER_NAMES_ONLY
         self._stream = cuda.Stream()
         self._bindings = Bindings(self._engine, self._context, self._stream)
         self._timer = Timer(device, self._stream, self._enqueue)

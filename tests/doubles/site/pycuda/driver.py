@@ -79,7 +79,7 @@ class Device(Strict):
         return gpu.name
 
     def compute_capability(self):
-        return (9, 0)
+        return gpu.compute_capability
 
     def pci_bus_id(self):
         return gpu.bus_id

@@ -10,6 +10,7 @@ from tensorrt._building import (
     INetworkDefinition,
     IOptimizationProfile,
     ITensor,
+    ITimingCache,
     OnnxParser,
 )
 from tensorrt._common import VERSION as __version__
@@ -46,6 +47,7 @@ __all__ = [
     "IOutputAllocator",
     "IPluginRegistry",
     "ITensor",
+    "ITimingCache",
     "LayerInformationFormat",
     "Logger",
     "MemoryPoolType",

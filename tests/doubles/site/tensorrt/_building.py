@@ -32,6 +32,7 @@ class IBuilderConfig(Strict):
         self._flags = {BuilderFlag.TF32}
         self._pools = {MemoryPoolType.WORKSPACE: gpu.total_bytes}
         self._profiles = []
+        self._cache = None
 
     def __setattr__(self, name, value):
         if not name.startswith("_") and type(value) is not type(getattr(self, name)):
@@ -69,12 +70,29 @@ class IBuilderConfig(Strict):
     def get_memory_pool_limit(self, pool):
         return self._pools[pool]
 
+    def create_timing_cache(self, serialized_timing_cache):
+        return ITimingCache(serialized_timing_cache)
+
+    def set_timing_cache(self, cache, ignore_mismatch):
+        if cache._content["made_for"] != [VERSION, gpu.name] and not ignore_mismatch:
+            return fail("Timing cache header mismatch.", False)
+        self._cache = weakref.ref(cache)
+        return True
+
     def add_optimization_profile(self, profile):
         for low, usual, high in (profile._shapes | profile._values).values():
             if not all(a <= b <= c for a, b, c in zip(low, usual, high, strict=True)):
                 return fail("The profile needs min <= opt <= max.", -1)
         self._profiles.append(profile)
         return len(self._profiles) - 1
+
+
+class ITimingCache(Strict):
+    def __init__(self, serialized):
+        self._content = json.loads(serialized) if serialized else {"made_for": [VERSION, gpu.name]}
+
+    def serialize(self):
+        return memoryview(json.dumps(self._content).encode())
 
 
 class IOptimizationProfile(Strict):
@@ -181,7 +199,11 @@ class Builder(Strict):
             if port.on_host != (name in profile._values):
                 return fail(f"The profile does not fit the values of {name}.")
         content = network._model.proto.SerializeToString()
+        require(config._cache is None or config._cache(), "the timing cache is gone")
+        timed = config._cache()._content if config._cache else {}
         header = {
+            # Timing picks other kernels in each build, unless the cache has them.
+            "kernels": timed.setdefault("kernels", os.urandom(8).hex()),
             "made_for": [VERSION, gpu.name],
             "size": len(content),
             "route": route,

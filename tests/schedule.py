@@ -1,0 +1,63 @@
+"""Reads the kernels that TensorRT-RTX would run for a graph, with no GPU.
+
+A plan that is built with detailed verbosity holds its schedule as text. The format is undocumented,
+so only tests and benchmarks read it. Full TensorRT may fuse differently.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import tensorrt_rtx as trt
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: list[str]
+    plan_bytes: int
+    complaints: list[str]
+
+    @property
+    def fused_attentions(self):
+        return sum("_gemm_mha" in step for step in self.steps)
+
+
+class _Log(trt.ILogger):
+    def __init__(self):
+        trt.ILogger.__init__(self)
+        self.lines = []
+
+    def log(self, severity, message):
+        if int(severity) <= int(trt.ILogger.Severity.WARNING):
+            self.lines.append(message)
+
+
+_log = cache(_Log)  # TensorRT keeps the first that it is given
+
+
+def plan_of(path, sample, card="SM89"):
+    """`sample` has the inputs' shapes."""
+    log = _log()
+    log.lines.clear()
+    builder = trt.Builder(log)
+    network = builder.create_network(0)
+    parser = trt.OnnxParser(network, log)
+    if not parser.parse_from_file(str(path)):
+        raise RuntimeError(str(parser.get_error(0)))
+    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+    config.num_compute_capabilities = 1
+    config.set_compute_capability(getattr(trt.ComputeCapability, card), 0)
+    for name, array in sample.items():
+        profile.set_shape(name, *[array.shape] * 3)
+    config.add_optimization_profile(profile)
+    if (plan := builder.build_serialized_network(network, config)) is None:
+        raise RuntimeError(" | ".join(log.lines[-3:]))
+    return bytes(plan)
+
+
+def schedule_of(path, sample, card="SM89"):
+    plan = plan_of(path, sample, card)
+    found = re.findall(rb"\n  (\w+)=\{ name=([^\s]*)", plan)
+    steps = [f"{kind.decode()} {name.decode()}" for kind, name in found if kind != b"tensor"]
+    return Schedule(steps, len(plan), list(_log().lines))
