@@ -10,6 +10,8 @@ from functools import cache
 
 import tensorrt_rtx as trt
 
+_GAP = 100_000  # bytes. What follows so far behind is the inside of a step that is fused at load.
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -58,6 +60,11 @@ def plan_of(path, sample, card="SM89"):
 
 def schedule_of(path, sample, card="SM89"):
     plan = plan_of(path, sample, card)
-    found = re.findall(rb"\n  (\w+)=\{ name=([^\s]*)", plan)
-    steps = [f"{kind.decode()} {name.decode()}" for kind, name in found if kind != b"tensor"]
+    steps, last = [], None
+    for found in re.finditer(rb"\n  (\w+)=\{ name=(\S*)", plan):
+        if found[1] != b"tensor":
+            if last and found.start() - last > _GAP:
+                break
+            steps.append(f"{found[1].decode()} {found[2].decode()}")
+            last = found.start()
     return Schedule(steps, len(plan), list(_log().lines))

@@ -14,8 +14,9 @@ from routetune.backends.tensorrt.backend import TensorRT
 from routetune.measure.settings import Accuracy
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
+from routetune.model.precision.assignment import assign
 from routetune.model.precision.layout import layout_of
-from routetune.model.precision.lowering import Lowering, calibration_share, kinds_by_tensor
+from routetune.model.precision.lowering import Lowering, calibration_share
 from routetune.model.precision.sensitivity import Meter, analyze
 from routetune.space.candidates import candidate_lists
 from tests import graphs, models
@@ -26,8 +27,8 @@ EVERY_KIND = [(CPU, kind) for kind in CPU.kinds] + [(GPU, kind) for kind in GPU.
 
 def lowered(model, target, route, samples, folder):
     layout = layout_of(model, target)
-    kinds = kinds_by_tensor(Flow(model), layout, layout.choices(route))
-    result = Lowering(target, Cpu(folder), lambda: samples).apply(model, kinds)
+    wanted = assign(Flow(model), layout, route)
+    result = Lowering(target, Cpu(folder), lambda: samples).apply(model, wanted)
     onnx.checker.check_model(result, full_check=True)
     for ports in ("input", "output"):
         types = [

@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from routetune.cli.options import CONFIG_FILE, Backend, KnobFile, Shapes, config_of, takes_config
+from routetune.cli.options import (
+    CONFIG_FILE,
+    Backend,
+    Inputs,
+    KnobFile,
+    Shapes,
+    config_of,
+    takes_config,
+)
 from routetune.cli.samples import spread
 from routetune.errors import RoutetuneError
 from routetune.files import Json
@@ -87,6 +95,27 @@ def routes(
     from routetune.cli.routes import list_routes
 
     list_routes(config, limit or None)
+
+
+@app.command()
+def convert(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="An ONNX file, hf://OWNER/REPO/PATH, or a config.")
+    ],
+    route: Annotated[str, Option(metavar="TEXT", help="Such as -precision=int8, or a winner's.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    backend: Backend = None,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write the ONNX graph that a back end builds at a precision. It needs no GPU.
+
+    trtexec takes the graphs of --backend tensorrt.
+    """
+    from routetune.cli.convert import convert
+
+    convert(config_of([model], shapes=shapes, inputs=inputs, backend=backend), route, output, force)
 
 
 @app.command(context_settings=_DASHED_ARGUMENTS)

@@ -37,6 +37,14 @@ Shapes = Annotated[
         *("--shapes", "--optShapes"),
     ),
 ]
+Inputs = Annotated[
+    list[str] | None,
+    _option(
+        "PATH...",
+        "Real samples: files, folders of them, or globs. Some hundreds are best. "
+        "[default: generated]",
+    ),
+]
 Backend = Annotated[str | None, _option("NAME", _one_of([AUTO, *BACKENDS]))]
 KnobFile = Annotated[str | None, _option("FILE", "Saved output of trtexec --helpBuildRoute.")]
 
@@ -60,14 +68,7 @@ def config_of(
         list[str] | None,
         _option("NAME:SHAPE,...", "The greatest shapes to serve.", "--max-shapes", "--maxShapes"),
     ] = None,
-    inputs: Annotated[
-        list[str] | None,
-        _option(
-            "PATH...",
-            "Real samples: files, folders of them, or globs. Some hundreds are best. "
-            "[default: generated]",
-        ),
-    ] = None,
+    inputs: Inputs = None,
     references: Annotated[
         list[str] | None,
         _option("PATH...", "The expected outputs, one for each sample, given in the same ways."),

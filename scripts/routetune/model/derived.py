@@ -34,10 +34,13 @@ class Derived:
         choices = self.layout.choices(route)
         if set(choices.values()) <= {KEEP}:
             return case
-        name = f"lowered-{digest([case.model, choices])}"
-        lowered = self._once(name, lambda folder: self._variants.lowered(case, choices, folder))
+        name = f"lowered-{digest([case.model, choices, self.layout.placements(route)])}"
+        lowered = self._once(name, lambda folder: self._variants.lowered(case, route, folder))
         self._drop_idle()
         return lowered
+
+    def write_lowered(self, route: Mapping[str, str], path: Path) -> list[Path]:
+        return self._variants.write_lowered(self._case, route, path)
 
     def part(self, number: int) -> Case:
         """Its references are stored beside it."""

@@ -17,7 +17,8 @@ from routetune.model.graph import dtype_name, weights_of
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Chain, Cpu
 from routetune.model.parts.weights import array_of, read, save
-from routetune.model.precision.lowering import Lowering, kinds_by_tensor
+from routetune.model.precision.assignment import assign
+from routetune.model.precision.lowering import Lowering
 from routetune.model.precision.sensitivity import Meter, analyze
 from routetune.model.precision.target import Target
 from routetune.model.shapes import spanning
@@ -37,14 +38,16 @@ class Variants:
         self._case, self._layout, self._target = case, layout, target
         self._cpu = Cpu(scratch, case.plugins if target.runtime_plugins else (), threads)
 
-    def lowered(self, case: Case, choices: Mapping[str, str], folder: Path) -> Case:
+    def lowered(self, case: Case, route: Mapping[str, str], folder: Path) -> Case:
         """`case` is the study's own, or that of one of its parts."""
-        kinds = kinds_by_tensor(self._flow, self._layout, choices)
+        files = self.write_lowered(case, route, folder / "model.onnx")
+        return replace(case, model_files=[path.name for path in files])
+
+    def write_lowered(self, case: Case, route: Mapping[str, str], path: Path) -> list[Path]:
+        wanted = assign(self._flow, self._layout, route)
         model = self._flow.model if case.model == self._case.model else read(Path(case.model))
         lowering = Lowering(self._target, self._cpu, lambda: _loaded(case.samples))
-        model = lowering.apply(model, kinds)
-        files = save(model, folder / "model.onnx", outside=len(case.model_files) > 1)
-        return replace(case, model_files=[path.name for path in files])
+        return save(lowering.apply(model, wanted), path, outside=len(case.model_files) > 1)
 
     def part(self, number: int, folder: Path) -> Case:
         """Its references are its own outputs within the float model."""

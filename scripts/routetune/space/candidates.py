@@ -13,6 +13,13 @@ from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Layout, Operat
 
 _MOST_CANDIDATES = 26  # three rounds of two builds can search a list of this length
 _LEAST_ERROR = 1e-3  # as a share of the first candidate's. Below it, only the saving counts.
+_RUIN = 1e-2  # a squared relative error that no 16-bit type's rounding explains
+# Which of these families is fastest depends on the device, so each has a list of its own.
+_FAMILIES = (
+    [name for name, kind in KINDS.items() if kind.plain == "int8"],
+    ["fp8"],
+    [name for name, kind in KINDS.items() if kind.weights_only],
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ def candidate_lists(
     free: Collection[str],
     permitted: Callable[[Operator, str], bool],
 ) -> list[list[dict[str, str]]]:
-    """One list for int8 and one for each 16-bit type. Only the knobs in `free` are set."""
+    """One for each 16-bit type and each family of kinds. Only the knobs in `free` are set."""
     parts = [part for part in layout.tunable if part.knob in free]
     floats = [kind for kind in FLOAT16_KINDS if kind in layout.kinds]
 
@@ -46,16 +53,22 @@ def candidate_lists(
         members = [(p, [one for one in p.operators if usable(one, kind)]) for p in parts]
         units = [[option(some, kind, {p.knob: kind})] for p, some in members if some]
         found.append(_candidates(layout, {}, units, free))
-    units, start = [], dict[str, str]()
-    for part in parts:
-        around = next((k for k in floats if all(usable(o, k) for o in part.operators)), KEEP)
-        start |= dict.fromkeys((part.knob, *(one.knob for one in part.operators)), around)
-        for one in part.operators:
-            base = option([one], around, {}) if around != KEEP else _Option({}, 0, 0)
-            kinds = [k for k in one.kinds if KINDS[k].dtype == "int8" and usable(one, k)]
-            options = (option([one], kind, {}) for kind in kinds)
-            units.append([_Option(o.choices, o.error, o.saving - base.saving) for o in options])
-    found.append(_candidates(layout, start, units, free))
+    for family in _FAMILIES:
+        units, start = [], dict[str, str]()
+        for part in parts:
+            kinds = {one.knob: [k for k in family if usable(one, k)] for one in part.operators}
+            rows = [[sensitivities[knob][k] for k in some] for knob, some in kinds.items()]
+            worst = sum(max((row["harm"] for row in some), default=math.inf) for some in rows)
+            # A 16-bit type that does more harm than quantizing would spoil every candidate.
+            whole = (k for k in floats if all(usable(one, k) for one in part.operators))
+            fitting = (k for k in whole if option(part.operators, k, {}).error <= min(worst, _RUIN))
+            around = next(fitting, KEEP)
+            start |= dict.fromkeys((part.knob, *kinds), around)
+            for one in part.operators:
+                base = option([one], around, {}) if around != KEEP else _Option({}, 0, 0)
+                options = (option([one], kind, {}) for kind in kinds[one.knob])
+                units.append([_Option(o.choices, o.error, o.saving - base.saving) for o in options])
+        found.append(_candidates(layout, start, units, free))
     return list(filter(None, found))
 
 

@@ -6,7 +6,7 @@ by number, so any change to how a model is cut must raise `_METHOD` in steps/pro
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 import msgspec
@@ -16,6 +16,11 @@ from routetune.space.knobs import Knob
 
 ROOT, KEEP, INHERIT = "-precision", "keep", "inherit"
 SCREEN = "-screened_part"  # in a route that is tried on one part instead of the whole
+_PLACEMENT = "-qdq"
+_PLACED = {
+    "residual": "Whether the residual inputs of additions get Q/DQ",
+    "attention": "Whether attention's own two products get Q/DQ",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,22 @@ class Kind:
     dtype: str
     smooth: bool = False  # SmoothQuant, which moves outlier channels' size into the weights
     rows: bool = False  # per-token scaling, which gives each row of the activations its own scale
+    weights_only: bool = False  # whether the activations stay floats
+
+    @property
+    def quantized(self) -> bool:
+        return self.dtype in ("int8", "int4", "float8_e4m3fn")
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its activations are quantized too, which takes their ranges."""
+        return self.quantized and not self.weights_only
+
+    @property
+    def plain(self) -> str:
+        """The name of the kind that it is without SmoothQuant and per-token scaling."""
+        wanted = replace(self, smooth=False, rows=False)
+        return next(name for name, kind in KINDS.items() if kind == wanted)
 
 
 KINDS = {
@@ -33,6 +54,9 @@ KINDS = {
     "int8_smooth": Kind("int8", smooth=True),
     "int8_rows": Kind("int8", rows=True),
     "int8_both": Kind("int8", smooth=True, rows=True),
+    "fp8": Kind("float8_e4m3fn"),
+    "int8_weights": Kind("int8", weights_only=True),
+    "int4_weights": Kind("int4", weights_only=True),
 }
 FLOAT16_KINDS = ("fp16", "bf16")
 
@@ -53,11 +77,13 @@ class Operator:
     weights: int
     kinds: list[str]  # those that the back end has for it
     dynamic: bool  # whether int8 takes its activations' range as it runs, or from the samples
+    # Those of its kinds that would not speed it up, and that it takes only from its own knob.
+    slowed: list[str] = field(default_factory=list)
 
-    def taking(self, kind: str) -> str:
-        """The nearest kind that it supports: the one asked for, plain int8, or `keep`."""
-        plain = "int8" if KINDS[kind].dtype == "int8" else KEEP
-        return next((near for near in (kind, plain) if near in self.kinds), KEEP)
+    def inheriting(self, kind: str, around: str) -> str:
+        """The nearest kind that serves it: the one asked for, its plain form, or its part's."""
+        near = (kind, KINDS[kind].plain, around)
+        return next((k for k in near if k in {KEEP, *self.kinds} - {*self.slowed}), KEEP)
 
 
 @dataclass(frozen=True)
@@ -66,6 +92,8 @@ class Part:
     signature: str
     nodes: int
     operators: list[Operator]  # a part with none is not tunable
+    # The other places in it that can have Q/DQ, and the default of each one's knob.
+    placements: dict[str, str] = field(default_factory=dict)
 
     @property
     def light_kinds(self) -> list[str]:
@@ -77,6 +105,7 @@ class Part:
 class Layout:
     kinds: list[str]
     parts: list[Part]
+    around: str = KEEP  # the kind of what is not quantized, in a part that is
 
     @classmethod
     def of(cls, document: Json | None) -> "Layout":
@@ -89,6 +118,13 @@ class Layout:
     @property
     def operators(self) -> list[Operator]:
         return [operator for part in self.parts for operator in part.operators]
+
+    def without(self, kinds: Collection[str]) -> "Layout":
+        def less(one: Operator) -> Operator:
+            return replace(one, kinds=[kind for kind in one.kinds if kind not in kinds])
+
+        parts = [replace(part, operators=list(map(less, part.operators))) for part in self.parts]
+        return replace(self, kinds=[k for k in self.kinds if k not in kinds], parts=parts)
 
     def knobs(self) -> Iterator[Knob]:
         def knob(name: str, operators: list[Operator], text: str) -> Knob:
@@ -103,6 +139,33 @@ class Layout:
             for one in part.operators:
                 yield knob(one.knob, [one], f"The precision of the {one.type} for {one.tensor}.")
 
+    def placement_knobs(self) -> list[Knob]:
+        """Only `-precision=auto` brings them into a search, since they do nothing without Q/DQ."""
+        knobs = {}
+        for _, name, knob, default in self._placements():
+            values = tuple(dict.fromkeys((default, "on", "off")))
+            text = f"{_PLACED[name]}, in part {knob.split(':')[1]} and those like it."
+            knobs[knob] = Knob(knob, values[0], values, text, "lossy", swept=False)
+        return list(knobs.values())
+
+    def placements(self, route: Mapping[str, str]) -> dict[str, list[str]]:
+        """By a part's knob, the places that get Q/DQ if the operator before them does."""
+        choices, found = self.choices(route), dict[str, list[str]]()
+        for part, name, knob, default in self._placements():
+            # An operator that needs more than plain 8 bits shows that its part is sensitive.
+            plain = all(choices[one.knob] in ("int8", "fp8") for one in part.operators)
+            if route.get(knob, default) in ("on", "auto" * plain):
+                found.setdefault(part.knob, []).append(name)
+        return found
+
+    def _placements(self) -> Iterator[tuple[Part, str, str, str]]:
+        """Equal parts share a knob, which has the number of the first."""
+        first: dict[str, int] = {}
+        for number, part in enumerate(self.parts):
+            shared = first.setdefault(part.signature, number)
+            for name, default in part.placements.items():
+                yield part, name, f"{_PLACEMENT}:{shared}:{name}", default
+
     def choices(self, route: Mapping[str, str]) -> dict[str, str]:
         """By knob, the resolved kind of each operator and of each tunable part's light nodes."""
 
@@ -112,9 +175,12 @@ class Layout:
         root, chosen = route.get(ROOT, KEEP), {}
         for part in self.tunable:
             kind = asked(part.knob, root)
-            light = root if KINDS[kind].dtype == "int8" else kind
-            chosen[part.knob] = light if light in FLOAT16_KINDS else KEEP
-            chosen |= {one.knob: one.taking(asked(one.knob, kind)) for one in part.operators}
+            light = kind
+            if KINDS[kind].quantized:
+                light = root if root in FLOAT16_KINDS else self.around
+            chosen[part.knob] = light = light if light in part.light_kinds else KEEP
+            for one in part.operators:
+                chosen[one.knob] = asked(one.knob, one.inheriting(kind, light))
         return chosen
 
     def spelling(self, choices: Mapping[str, str], free: Collection[str]) -> dict[str, str]:
@@ -138,7 +204,7 @@ class Layout:
         if kind not in (root, KEEP) and not any(kind in one.kinds for one in part.operators):
             return None
         route = {} if kind == root else {part.knob: kind}
-        got = Layout(self.kinds, [part]).choices({ROOT: root} | route)
+        got = replace(self, parts=[part]).choices({ROOT: root} | route)
         if got[part.knob] != wanted[part.knob]:
             return None
         others = (one.knob for one in part.operators if one.knob in free)
@@ -160,3 +226,8 @@ class Layout:
 
 def is_precision(knob: str) -> bool:
     return knob.partition(":")[0] == ROOT
+
+
+def shapes_the_graph(knob: str) -> bool:
+    """Whether it says what the builder is given, and not what the builder does."""
+    return knob == SCREEN or knob.partition(":")[0] in (ROOT, _PLACEMENT)

@@ -47,11 +47,12 @@ def _expanded(text: str, knobs: Knobs, layout: Layout) -> tuple[str, list[str]]:
         raise ConfigError(f"{ROOT}=auto: there is no float32 operator here to lower.")
     named = {term.name for term in parse_terms(rest, knobs)} if rest.strip() else set()
     free = [
-        knob
+        knobs[knob.name]  # which has only the kinds that this device has
         for knob in layout.knobs()
         if knob.name == ROOT or named.isdisjoint({knob.name, knob.name.partition(".")[0]})
     ]
-    return f"{rest} {every_value(free)}", [knob.name for knob in free]
+    placements = [knob for knob in layout.placement_knobs() if knob.name not in named]
+    return f"{rest} {every_value([*free, *placements])}", [knob.name for knob in free]
 
 
 def _of_policy(study: Study, knobs: Knobs) -> str:

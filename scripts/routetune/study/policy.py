@@ -152,7 +152,9 @@ class Policies:
     def _operator(self, operator: Operator, name: str) -> Choice:
         kind = KINDS[name]
         parameters, attributes = {"type": kind.dtype}, set() if name == KEEP else {"lossy"}
-        if kind.dtype == "int8":
+        if kind.weights_only:
+            parameters["quantized"] = "weights"
+        if kind.calibrated:
             parameters["ranges"] = "dynamic" if operator.dynamic else "calibrated"
             evened = {"channels": kind.smooth, "rows": kind.rows}
             parameters["evened"] = " and ".join(key for key, on in evened.items() if on) or "no"

@@ -11,6 +11,7 @@ from typing import ClassVar, Self
 from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
 from routetune.backends.in_process.references import References
 from routetune.backends.loaded import LoadingBackend, Runner
+from routetune.errors import ConfigError
 from routetune.files import digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
@@ -21,7 +22,8 @@ from routetune.model.case import Case
 from routetune.model.derived import Derived
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Infer, Tensors
-from routetune.space.precision import SCREEN, Layout, Sensitivities, is_precision
+from routetune.space.expression import parse_terms
+from routetune.space.precision import KEEP, KINDS, SCREEN, Layout, Sensitivities, shapes_the_graph
 
 _REPRODUCTIONS = 3
 
@@ -41,11 +43,15 @@ class InProcess(LoadingBackend):
 
         return workload_of(self.settings, self.scratch, self.target, self.takes_seeds)
 
+    def kinds_lacking(self) -> list[str]:
+        """Those of the target's kinds that this device does not have."""
+        return []
+
     def set_up(self, kept: Path) -> Setup:
-        return self._references.set_up(self._derived, self.target, kept)
+        return self._references.set_up(self._derived_here, self.target, kept)
 
     def sensitivity(self, kept: Path) -> Sensitivities:
-        return self._derived.sensitivities()
+        return self._derived_here.sensitivities()
 
     def build_ahead(self, spec: TrialSpec, kept: Path) -> None:
         if SCREEN not in spec.route:
@@ -71,12 +77,37 @@ class InProcess(LoadingBackend):
         """The back end, over the model at a route's precision."""
         return self._of(self._derived.lowered(self.case, route))
 
+    def convert(self, expression: str, path: Path) -> list[Path]:
+        """Writes the model at the precision of a route, and lists its files. It needs no device."""
+        layout = self._derived.layout
+        if not layout.operators:
+            raise ConfigError("The model has no float32 operator to lower.")
+        knobs = {knob.name: knob for knob in (*layout.knobs(), *layout.placement_knobs())}
+        terms = parse_terms(expression, knobs)
+        for term in (term for term in terms if not term.fixed):
+            raise ConfigError(f"A route has one value for {term.name}, and no list.")
+        route = {term.name: term.baseline for term in terms}
+        choices = layout.choices(route)
+        if set(choices.values()) <= {KEEP}:
+            raise ConfigError("The route leaves every operator of this model as it is.")
+        ranged = (one for one in layout.operators if KINDS[choices[one.knob]].calibrated)
+        if not self.workload.samples and any(not one.dynamic for one in ranged):
+            raise ConfigError(
+                "This precision is calibrated on real samples. Give them as --inputs."
+            )
+        return self._derived.write_lowered(route, path)
+
     def _of(self, case: Case) -> Self:
         return type(self)(self.settings, self.scratch, replace(self.workload, details=asdict(case)))
 
     @property
     def _derived(self) -> Derived:
         layout = Layout.of(self.workload.layout)
+        return Derived(self.case, layout, self.target, self.scratch, self.settings)
+
+    @property
+    def _derived_here(self) -> Derived:
+        layout = Layout.of(self.workload.layout).without(self.kinds_lacking())
         return Derived(self.case, layout, self.target, self.scratch, self.settings)
 
     @property
@@ -145,4 +176,4 @@ class InProcess(LoadingBackend):
 
 
 def _for_the_builder(route: Mapping[str, str]) -> dict[str, str]:
-    return {k: v for k, v in route.items() if k != SCREEN and not is_precision(k)}
+    return {k: v for k, v in route.items() if not shapes_the_graph(k)}

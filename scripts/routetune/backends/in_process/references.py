@@ -37,7 +37,7 @@ class References:
             varying = self.check_steady(zip(outputs[::2], outputs[1::2], strict=True))
         own = derived.write_references(case, kept) == "default"
         floors, ceilings = self._floors(own), rounding.ceilings_of(case, self.computes_in)
-        checker = self.checker(kept)
+        checker, layout = self.checker(kept), derived.layout
         if rounding.quantizes_itself(case):
             ceilings = rounding.with_steps(ceilings, checker, cpu, derived.nudged, kept)
         if case.references:
@@ -48,7 +48,7 @@ class References:
             labels=case.learned,
             repairable=not (own and target.runtime_plugins and accuracy.reference == "auto"),
             against_default=own,
-            knobs=[knob.entry() for knob in derived.layout.knobs()],
+            knobs=[knob.entry() for knob in (*layout.knobs(), *layout.placement_knobs())],
             notes=cautions(case, accuracy, varying, own),
         )
 

@@ -1,15 +1,25 @@
 """Reads and checks an ONNX model and its samples, and says what a trial's result depends on."""
 
+import math
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from routetune.backends.base import Workload
 from routetune.config import Settings
-from routetune.errors import ConfigError
+from routetune.errors import ConfigError, RouteError
 from routetune.files import file_digest
+from routetune.model import tensors
+from routetune.model.case import Case
+from routetune.model.parts.flow import Flow
+from routetune.model.parts.running import Cpu
+from routetune.model.parts.weights import read
 from routetune.model.precision.layout import layout_of
+from routetune.model.precision.probing import Prober
 from routetune.model.precision.target import Target
 from routetune.model.prepare import prepare_case
+
+_GRAPHS = 2  # raise it when a route comes to another graph for a GPU's builder than it did
 
 
 def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: bool) -> Workload:
@@ -25,6 +35,7 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
     checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
     real = bool(settings.inputs) or case.score is not None
     own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
+    shapes = _shapes(case, Cpu(scratch, threads=settings.threads)) if target.inputs_only else {}
     return Workload(
         identity={
             "case": case.digest,
@@ -32,15 +43,30 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
             "timing": asdict(settings.timing),
             "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
         }
-        | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {}),
+        | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {})
+        | ({"graphs": _GRAPHS} if target.inputs_only else {}),
         files=[*case.sources, *case.plugins],
         algorithm=accuracy.metric,
         threshold=accuracy.threshold,
         lossy=accuracy.threshold is not None and real and (checks or bool(accuracy.evaluate)),
         operators=case.operators,
         details=asdict(case),
-        layout=asdict(layout_of(model, target)),
+        layout=asdict(layout_of(model, target, shapes)),
         samples=len(own) if real else 0,
         confirms=bool(case.held_out or accuracy.evaluate),
         own_check=True,
     )
+
+
+def _shapes(case: Case, cpu: Cpu) -> dict[str, tuple[int, ...]]:
+    """The largest that each input of a product has at any shape that is timed."""
+    flow, shapes = Flow(read(Path(case.model))), dict[str, tuple[int, ...]]()
+    products = (flow.nodes[at] for at in flow.trunk if flow.nodes[at].op_type in ("MatMul", "Gemm"))
+    names = {name for node in products for name in node.input[:2]} - flow.constants
+    timed = [shape["timed"] for shape in case.mix] or [case.timed]
+    prober = Prober(flow, cpu, lambda: (tensors.load(Path(path)) for path in timed))
+    with suppress(RouteError):  # the CPU does not run every model
+        for values in prober.values(names) if names else ():
+            for name, array in values.items():
+                shapes[name] = max(shapes.get(name, array.shape), array.shape, key=math.prod)
+    return shapes

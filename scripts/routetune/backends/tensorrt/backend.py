@@ -12,6 +12,20 @@ from routetune.backends.in_process import InProcess, Runner, Target
 from routetune.errors import MachineError
 from routetune.space.precision import Layout
 
+# The least compute capability whose tensor cores have each kind.
+_NEEDS = {"bf16": (8, 0), "int8_weights": (8, 0), "int4_weights": (8, 0), "fp8": (8, 9)}
+_REFUSED = {
+    "fp16": ("MeanVarianceNormalization",),
+    "bf16": (
+        "MeanVarianceNormalization",
+        "ConvTranspose",
+        "GRU",
+        "HardSwish",
+        "LpNormalization",
+        "LpPool",
+    ),
+}
+
 
 class TensorRT(InProcess):
     """Its methods import the modules that need TensorRT only after `_device` has passed."""
@@ -23,9 +37,10 @@ class TensorRT(InProcess):
     )
     computes_in = "float16"  # TF32, which is on by default, has the same 10 bits of mantissa
     target = Target(
-        kinds=("fp16", "bf16", "int8", "int8_smooth"),
+        kinds=("fp16", "bf16", "int8", "int8_smooth", "fp8", "int8_weights", "int4_weights"),
         calibrated=("MatMul", "Conv", "ConvTranspose"),
         inputs_only=True,
+        refused=_REFUSED,
     )
 
     def environment(self) -> dict[str, str]:
@@ -46,6 +61,10 @@ class TensorRT(InProcess):
 
         knobs = knob_database(new_config())
         return Identity(environment | {"tuner": knobs["tuner_version"]}, knobs)
+
+    def kinds_lacking(self) -> list[str]:
+        card = tuple(map(int, self._device().compute_capability.split(".")))
+        return [kind for kind, least in _NEEDS.items() if card < least]
 
     def set_up(self, kept: Path) -> Setup:
         setup, notes = super().set_up(kept), []

@@ -1,46 +1,113 @@
 """Lists a model's parts and their heavy operators, with the kinds that each can take."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto, NodeProto, helper
 
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.flow import Flow
+from routetune.model.precision.placement import RESIDUAL, Site, sites_of
 from routetune.model.precision.target import Target
-from routetune.space.precision import KINDS, ROOT, Layout, Operator, Part
+from routetune.space.precision import KEEP, KINDS, ROOT, Layout, Operator, Part
+
+BLOCK = 64  # weights that share a scale, where activations are not quantized
+_TILE = 16  # a tensor core's 8-bit operands come in rows of this many
+_FP8_FILTER = 32  # the most positions in a filter for which there are FP8 kernels
+_FEW_ROWS = 32  # up to here, a product waits for its weights and not for its arithmetic
+_FUSED_HEADS, _FUSED_KEYS = (16, 32, 64), 512  # the sizes that a fused int8 attention takes
+
+Shapes = Mapping[str, Sequence[int]]
 
 
-def layout_of(model: ModelProto, target: Target) -> Layout:
+def layout_of(model: ModelProto, target: Target, shapes: Shapes | None = None) -> Layout:
+    """`shapes` are those of the products' inputs when the model is timed, where they are known."""
     flow = Flow(model)
     lowerable, listed = set(flow.lowerable), []
+    sites = sites_of(flow) if target.inputs_only else []
     for number, part in enumerate(cut(flow)):
-        knob = f"{ROOT}:{number}"
+        knob, inside = f"{ROOT}:{number}", set(part.nodes)
         nodes = [flow.nodes[at] for at in part.nodes if at in lowerable]
         operators = [
-            _operator(flow, node, f"{knob}.{place}", target) for place, node in enumerate(nodes)
+            _operator(flow, node, f"{knob}.{place}", target, shapes or {})
+            for place, node in enumerate(nodes)
         ]
         usable = [operator for operator in operators if operator.kinds]
-        listed.append(Part(knob, part.signature, len(part.nodes), usable))
-    return Layout(list(target.kinds), listed)
+        quantizable = {one.tensor for one in usable if "int8" in one.kinds}
+        placements: dict[str, str] = {}
+        for site in (site for site in sites if site.at in inside and site.operator in quantizable):
+            placements.setdefault(site.name, _default(flow, site, shapes or {}))
+        listed.append(Part(knob, part.signature, len(part.nodes), usable, placements))
+    return Layout(list(target.kinds), listed, "fp16" if "fp16" in target.kinds else KEEP)
+
+
+def attributes_of(node: NodeProto) -> dict[str, int]:
+    return {one.name: helper.get_attribute_value(one) for one in node.attribute}
 
 
 def is_product(flow: Flow, node: NodeProto) -> bool:
     """Whether it is rows times a matrix, with or without a bias."""
-    given = {one.name: helper.get_attribute_value(one) for one in node.attribute}
+    given = attributes_of(node)
     plain = given.get("alpha", 1) == given.get("beta", 1) == 1 and not given.get("transA")
     return node.op_type in ("MatMul", "Gemm") and plain and len(flow.dims(node.input[1])) == 2
 
 
-def _operator(flow: Flow, node: NodeProto, knob: str, target: Target) -> Operator:
-    product = is_product(flow, node)
+def _operator(flow: Flow, node: NodeProto, knob: str, target: Target, shapes: Shapes) -> Operator:
+    product, dims = is_product(flow, node), flow.dims(node.input[1])
     type_ = "MatMul" if product else node.op_type
-    quantized = type_ in (*target.dynamic, *target.calibrated)
-    quantized &= product or node.op_type not in ("MatMul", "Gemm")
+    quantizable = type_ in (*target.dynamic, *target.calibrated)
+    quantizable &= product or node.op_type not in ("MatMul", "Gemm")
+    quantizable &= not (target.inputs_only and _is_quantized(flow, node))
 
     def has(name: str) -> bool:
         kind = KINDS[name]
-        return kind.dtype != "int8" or (quantized and (product or not (kind.smooth or kind.rows)))
+        if not kind.quantized:
+            return node.op_type not in target.refused.get(name, ())
+        if kind.weights_only:
+            depth = dims[attributes_of(node).get("transB", 0)]
+            return quantizable and product and depth > 0 and depth % BLOCK == 0
+        if name == "fp8":
+            return quantizable and node.op_type != "ConvTranspose"
+        return quantizable and (product or not (kind.smooth or kind.rows))
 
-    weights = math.prod(flow.dims(node.input[1]))
     kinds = list(filter(has, target.kinds))
-    return Operator(knob, node.op_type, node.output[0], weights, kinds, type_ in target.dynamic)
+    rows = math.prod(shapes[node.input[0]][:-1]) if node.input[0] in shapes else None
+    slowed = [k for k in kinds if target.inputs_only and _is_slowed(node, dims, rows, k)]
+    dynamic = type_ in target.dynamic
+    return Operator(knob, node.op_type, node.output[0], math.prod(dims), kinds, dynamic, slowed)
+
+
+def _default(flow: Flow, site: Site, shapes: Shapes) -> str:
+    if site.name == RESIDUAL:  # a transformer's has outliers, which 8 bits serve badly
+        return "on" if "Conv" in flow.nodes[flow.maker[site.operator]].op_type else "off"
+    queries, keys = (shapes.get(name, (0, 0)) for name in flow.nodes[site.at].input)
+    fuses = min(len(queries), len(keys)) > 1 and queries[-1] in _FUSED_HEADS
+    return "auto" if fuses and queries[-2] > 1 and keys[-1] <= _FUSED_KEYS else "off"
+
+
+def _is_quantized(flow: Flow, node: NodeProto) -> bool:
+    """Whether its author has put Q/DQ on it already."""
+    waiting = list(node.input[:2])
+    while waiting:
+        if (at := flow.maker.get(name := waiting.pop())) is not None:
+            if flow.nodes[at].op_type == "DequantizeLinear":
+                return True
+            waiting += flow.reads[at] if name in flow.constants else []
+    return False
+
+
+def _is_slowed(node: NodeProto, dims: list[int], rows: int | None, name: str) -> bool:
+    """Whether a GPU runs it no faster in this kind than in 16 bits, to judge by its shapes."""
+    kind = KINDS[name]
+    if not kind.quantized:
+        return False
+    if kind.weights_only:
+        return rows is not None and rows > _FEW_ROWS
+    if len(dims) == 2:  # with one row, it does not run on the tensor cores
+        return rows == 1 or min(dims) < _TILE
+    channels, groups = dims[:2], attributes_of(node).get("group", 1)
+    if name == "fp8":
+        return any(count % _TILE for count in channels) or math.prod(dims[2:]) > _FP8_FILTER
+    if groups > 1 and min(channels) < _TILE:  # depthwise kernels take 8 channels at a time
+        return dims[0] % 8 != 0 or min(dims[2:]) < 3
+    return min(channels) < _TILE and (max(channels) < _TILE or all(n % 8 for n in channels))

@@ -39,18 +39,8 @@ def dynamic(model: onnx.ModelProto, folder: Path, seven_bits: bool) -> onnx.Mode
     return converted(model, lambda plain: _through_files(plain, folder, quantize))
 
 
-def calibrated(
-    model: onnx.ModelProto, cpu: Cpu, samples: Iterator[Tensors], inputs_only: bool
-) -> onnx.ModelProto:
+def calibrated(model: onnx.ModelProto, cpu: Cpu, samples: Iterator[Tensors]) -> onnx.ModelProto:
     """Q/DQ around every operator that can have it, with ranges from the samples."""
-    heavy = ["Conv", "ConvTranspose", "MatMul"]
-    for_builder = {
-        "ActivationSymmetric": True,
-        "AddQDQPairToWeight": True,
-        "DedicatedQDQPair": True,
-        "OpTypesToExcludeOutputQuantization": heavy,
-        "QuantizeBias": False,
-    }
 
     def quantize(source: Path, result: Path) -> None:
         if any(node.op_type.startswith("Conv") for node in model.graph.node):
@@ -59,13 +49,11 @@ def calibrated(
             source,
             result,
             _Reader(samples),
-            op_types_to_quantize=heavy if inputs_only else None,
             per_channel=True,
-            reduce_range=not inputs_only and products_overflow(),
-            activation_type=QuantType.QInt8 if inputs_only else QuantType.QUInt8,
+            reduce_range=products_overflow(),
+            activation_type=QuantType.QUInt8,
             use_external_data_format=True,
             calibration_providers=["CPUExecutionProvider"],
-            extra_options=for_builder if inputs_only else {},
         )
 
     return _through_files(model, cpu.folder, quantize)

@@ -1,11 +1,13 @@
-"""Finds the nodes that must stay in float32 because of a constant that 16 bits cannot hold.
+"""Finds the nodes that must stay in float32, because 16 bits cannot hold their values.
 
-That is the node that reads it, and those that follow for as long as the values are out of range
-too. Only an attention mask is cut down instead, since its softmax comes out the same.
+A constant may be out of range, and so may the values after it. A tensor may come near the limit on
+the samples. A normalization squares its input, which may overflow on other inputs. Only an
+attention mask is cut down instead, since its softmax comes out the same.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 import ml_dtypes
 import numpy as np
@@ -14,12 +16,15 @@ from onnx import TensorProto, helper
 from routetune.errors import RouteError
 from routetune.model.parts.flow import HEAVY, Flow, made_by
 from routetune.model.parts.weights import array_of
-from routetune.model.tensors import Array, Tensors, dtype_named
-
-Probe = Callable[[Collection[str]], Iterable[Tensors]]  # these tensors' values on some samples
+from routetune.model.precision.probing import Prober
+from routetune.model.tensors import Array, dtype_named
 
 _ROUNDING = 2.0**-7  # a larger relative error is more than either type's rounding
-_HEADROOM = 16
+_HEADROOM = 16  # for what follows a constant that is out of range
+_MARGIN = 4  # by which other inputs may take any other tensor beyond its peak on the samples
+_PROBED = 8  # samples
+_SUMS = ("ReduceMean", "ReduceSum")
+_SUMS_OF_SQUARES = ("ReduceL2", "ReduceSumSquare")
 _MOVES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 # A tiny constant here keeps a divisor from 0, which matters on inputs that no sample need show.
 _GUARDS = ("Add", "Clip", "Max", "Sub", "Sum", "Where")
@@ -49,9 +54,59 @@ def masks_of(flow: Flow) -> set[str]:
     }
 
 
-def wide_nodes(flow: Flow, dtype: str, masks: Collection[str], probe: Probe) -> set[int]:
+def wide_nodes(flow: Flow, dtype: str, probe: Prober) -> set[int]:
+    masks = masks_of(flow)
+    nodes = _near_constants(flow, dtype, masks, probe)
+    if dtype == "float16":  # BF16 has float32's range
+        nodes |= _normalizations(flow) | _overflowing(flow, masks, probe)
+    return nodes
+
+
+def masked(flow: Flow, masks: Collection[str]) -> set[str]:
+    """The masks, and the scores that they are in."""
+    names = set(masks)
+    for at in flow.trunk:
+        if flow.nodes[at].op_type != "Softmax" and names.intersection(flow.reads[at]):
+            names.update(_floats(flow, made_by(flow.nodes[at])))
+    return names
+
+
+def _overflowing(flow: Flow, masks: Collection[str], probe: Prober) -> set[int]:
+    seen = (name for at in flow.trunk for name in (*flow.reads[at], *made_by(flow.nodes[at])))
+    names = set(_floats(flow, seen)) - flow.constants - masked(flow, masks)
+    with suppress(RouteError):  # the CPU does not run every model
+        peaks, most = probe.peaks(sorted(names)), float(np.finfo(np.float16).max) / _MARGIN
+        large = [name for name in names if peaks[name] > most]
+        makers = {flow.maker[name] for name in large if name in flow.maker}
+        return makers.union(*(_value_readers(flow, name) for name in large))
+    return set()
+
+
+def _normalizations(flow: Flow) -> set[int]:
+    """From the square that is summed, up to the node that divides by the result."""
+    nodes, statistics = set[int](), set[str]()
+    for at in flow.trunk:
+        node = flow.nodes[at]
+        varying = [name for name in flow.reads[at] if name not in flow.constants]
+        squares = node.op_type in ("Pow", "Mul") and varying == [node.input[0]]
+        squares &= node.op_type == "Pow" or node.input[0] == node.input[-1]
+        summed = (flow.nodes[reader].op_type in _SUMS for reader in flow.readers[node.output[0]])
+        if node.op_type in _SUMS_OF_SQUARES or (squares and any(summed)):
+            nodes.add(at)
+            statistics.update(made_by(node))
+        elif statistics.intersection(varying) and node.op_type not in HEAVY:
+            nodes.add(at)
+            if statistics.issuperset(_floats(flow, varying)):
+                statistics.update(_floats(flow, made_by(node)))
+    return nodes
+
+
+def _near_constants(flow: Flow, dtype: str, masks: Collection[str], probe: Prober) -> set[int]:
     large, tiny, uneven = _unrepresentable_constants(flow, dtype, probe)
     trunk = set(flow.trunk)
+    # A scale that is rounded to 0 fails the build.
+    unfit, pairs = large | tiny | uneven, (n for n in flow.nodes if n.op_type == "DequantizeLinear")
+    unfit_scales = {node.output[0] for node in pairs if node.input[1] in unfit}
 
     def reads(at: int) -> list[str]:
         return [name for name in flow.reads[at] if not (at in trunk and name in masks)]
@@ -69,7 +124,7 @@ def wide_nodes(flow: Flow, dtype: str, masks: Collection[str], probe: Probe) -> 
             guarded.update(() if spent else made_by(node))
         elif small or (scales and uneven.intersection(names)):
             sources.add(at)
-        if large.intersection([*names, *made_by(node)]):
+        if large.intersection([*names, *made_by(node)]) or unfit_scales.intersection(names):
             sources.add(at)
 
     def spread(fitting: Collection[str]) -> tuple[set[int], set[str]]:
@@ -86,7 +141,7 @@ def wide_nodes(flow: Flow, dtype: str, masks: Collection[str], probe: Probe) -> 
     return nodes | guarding
 
 
-def _unrepresentable_constants(flow: Flow, dtype: str, probe: Probe) -> tuple[set[str], ...]:
+def _unrepresentable_constants(flow: Flow, dtype: str, probe: Prober) -> tuple[set[str], ...]:
     """Those that overflow, those that underflow, and those of which only some elements do."""
     large, tiny, uneven = found = set[str](), set[str](), set[str]()
     for name, array in _constants(flow, probe):
@@ -106,7 +161,7 @@ def _unrepresentable_constants(flow: Flow, dtype: str, probe: Probe) -> tuple[se
     return found
 
 
-def _constants(flow: Flow, probe: Probe) -> Iterator[tuple[str, Array]]:
+def _constants(flow: Flow, probe: Prober) -> Iterator[tuple[str, Array]]:
     for name in _floats(flow, flow.weights):
         yield name, array_of(flow.weights[name])
     computed = []
@@ -121,14 +176,14 @@ def _constants(flow: Flow, probe: Probe) -> Iterator[tuple[str, Array]]:
             moved = node.op_type in _MOVES and _floats(flow, node.input[:1])
             computed += [] if moved else [node.output[0]]
     with suppress(RouteError):  # the CPU does not run every model
-        yield from next(iter(probe(computed))).items() if computed else ()
+        yield from next(iter(probe.values(computed))).items() if computed else ()
 
 
-def _fitting(names: Collection[str], dtype: str, probe: Probe) -> set[str]:
+def _fitting(names: Collection[str], dtype: str, probe: Prober) -> set[str]:
     """Those whose channels all peak well inside the type's range. Other inputs may go further."""
     quiet, loud = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     with suppress(RouteError):
-        for values in probe(names):
+        for values in islice(probe.values(names), _PROBED):
             for name, array in values.items():
                 if (peaks := _channel_peaks(array)).size:
                     quiet[name] = max(quiet[name], float(peaks.min()))

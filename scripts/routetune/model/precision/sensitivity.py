@@ -4,13 +4,15 @@ It needs no build. One part at a time, the operators are converted side by side 
 inputs, which gives each one's error. Each error is injected into the float part alone, to see how
 much reaches the part's outputs. All of them are then run through the later parts together, to see
 how much reaches the model's outputs.
+
+The CPU has few 16-bit kernels. So for those kinds the part runs in float32, and every tensor that
+the conversion would narrow is rounded.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper
@@ -21,15 +23,17 @@ from routetune.measure.settings import POOLED, Accuracy
 from routetune.measure.tolerance import distance
 from routetune.model.padding import visible
 from routetune.model.parts.extract import port
-from routetune.model.parts.flow import Flow
+from routetune.model.parts.flow import Flow, made_by
 from routetune.model.parts.running import Chain, Cpu
-from routetune.model.precision.lowering import Lowering, calibration_share
+from routetune.model.precision.assignment import Assignment
+from routetune.model.precision.lowering import Lowering, calibration_share, recent_enough
+from routetune.model.precision.ranges import masked, masks_of
 from routetune.model.precision.target import Target
-from routetune.model.tensors import Array, Tensors
+from routetune.model.tensors import Array, Tensors, dtype_named
 from routetune.space.precision import FLOAT16_KINDS, KINDS, Layout, Operator, Sensitivities
 
 # The share of an operator's time that a kind is expected to save. Builds have the last word.
-_SAVED = {"float16": 0.5, "bfloat16": 0.5, "int8": 0.7}
+_SAVED = {"float16": 0.5, "bfloat16": 0.5, "int8": 0.7, "float8_e4m3fn": 0.7, "int4": 0.8}
 _PASS = 12  # multiplications that take as long as reading and writing one element
 _ERROR, _EXACT = "/error", "/exact"
 _LARGEST_ERROR = 1e6  # stands for an error that is not finite
@@ -41,11 +45,13 @@ def analyze(
     chain = Chain(flow, cpu)
     found: Sensitivities = {}
     exact_ends: list[Tensors] = []
+    lowering = Lowering(target, cpu, lambda: samples)
+    narrowed = {k: _narrowed(flow, lowering, k) for k in FLOAT16_KINDS if k in layout.kinds}
     for number, (values, _) in enumerate(chain.walk(samples)):
         if operators := layout.parts[number].operators:
             part = _Part(chain.parts[number], operators, cpu, values)
-            rows, trial = part.measure(target, meter)
-            exact, spoilt = part.outputs({}), part.outputs(trial)
+            rows, spoilt = part.measure(target, meter, narrowed)
+            exact = part.outputs({})
             exact_ends = exact_ends or _outputs(flow, chain.finish(number, values, exact))
             far = meter.at_outputs(chain.finish(number, values, spoilt), exact_ends)
             near = meter.within(spoilt, exact)
@@ -54,6 +60,13 @@ def analyze(
                 row["harm"] *= far / near if far and 0 < near < _LARGEST_ERROR else 1
             found |= rows
     return found
+
+
+def _narrowed(flow: Flow, lowering: Lowering, kind: str) -> set[str]:
+    nodes = set(flow.trunk) - lowering.wide_nodes(flow, kind)
+    names = {name for at in nodes for name in made_by(flow.nodes[at])}
+    floats = {name for name in names if flow.element_type(name) == onnx.TensorProto.FLOAT}
+    return floats - masked(flow, masks_of(flow))
 
 
 def _outputs(flow: Flow, samples: list[Tensors]) -> list[Tensors]:
@@ -80,33 +93,36 @@ class _Part:
         return [{name: values[name] for name in self._flow.outputs} for values in made]
 
     def measure(
-        self, target: Target, meter: "Meter"
-    ) -> tuple[Sensitivities, dict[str, list[Array]]]:
-        """The estimates at the part's own outputs, and a typical error for each operator."""
+        self, target: Target, meter: "Meter", narrowed: Mapping[str, set[str]]
+    ) -> tuple[Sensitivities, list[Tensors]]:
+        """The estimates at the part's own outputs, and those outputs with a typical error."""
         rows: Sensitivities = {one.knob: {} for one in self._operators}
         exact, typical = self.outputs({}), dict[str, list[Array]]()
-        for kind in sorted(target.kinds, key=lambda kind: kind != "int8"):
+        quantized = (kind for kind in target.kinds if KINDS[kind].quantized)
+        for kind in sorted(quantized, key=lambda kind: kind != "int8"):
             with suppress(RouteError):  # a kind that cannot be tried is no candidate
                 for one, errors in self._errors(kind, target):
                     typical.setdefault(one.tensor, errors)
                     done = meter.within(self.outputs({one.tensor: errors}), exact)
                     rows[one.knob][kind] = {"harm": done, "saving": self._saving(one, kind)}
-        return rows, typical
+        rounded = exact
+        for kind, names in narrowed.items():
+            rounded = list(map(self._cpu.open(self._rounded(names, kind)), self._values))
+            done = meter.within(rounded, exact)
+            operators = [one for one in self._operators if kind in one.kinds]
+            for one in operators:
+                rows[one.knob][kind] = {
+                    "harm": done / len(operators),
+                    "saving": self._saving(one, kind),
+                }
+        return rows, self.outputs(typical) if typical else rounded
 
     def _errors(self, kind: str, target: Target) -> Iterator[tuple[Operator, list[Array]]]:
-        operators = [one for one in self._operators if kind in one.kinds]
-        if (
-            kind in FLOAT16_KINDS
-        ):  # the CPU has few 16-bit kernels, so rounding the result stands in
-            dtype = np.float16 if kind == "fp16" else ml_dtypes.bfloat16
-            with np.errstate(over="ignore"):
-                for one in operators:
-                    exact = [seen[one.tensor] for seen in self._seen]
-                    yield one, [e.astype(dtype).astype(np.float32) - e for e in exact]
-        elif operators:
+        operators = [one for one in self._operators if kind in {*one.kinds} - {*one.slowed}]
+        if operators:
             lowering = Lowering(target, self._cpu, lambda: calibration_share(self._seen))
-            kinds = {one.tensor + _EXACT: kind for one in operators}
-            apart = lowering.apply(self._side_by_side(operators), kinds)
+            wanted = Assignment(quantized={one.tensor + _EXACT: kind for one in operators})
+            apart = lowering.apply(self._side_by_side(operators), wanted)
             made = list(map(self._cpu.open(apart), self._seen))
             for one in operators:
                 pairs = zip(made, self._seen, strict=True)
@@ -133,6 +149,17 @@ class _Part:
             graph.node.append(helper.make_node("Add", [name + _EXACT, name + _ERROR], [name]))
             graph.input.append(helper.make_tensor_value_info(name + _ERROR, 1, None))
         return model
+
+    def _rounded(self, names: set[str], kind: str) -> onnx.ModelProto:
+        model = recent_enough(self._flow.in_order(), 13)  # from which on Cast has BF16
+        narrow = helper.np_dtype_to_tensor_dtype(dtype_named(KINDS[kind].dtype))
+        for node in list(model.graph.node):
+            for at, name in (pair for pair in enumerate(node.output) if pair[1] in names):
+                node.output[at] = name + _EXACT
+                down = helper.make_node("Cast", [name + _EXACT], [name + _ERROR], to=narrow)
+                up = helper.make_node("Cast", [name + _ERROR], [name], to=onnx.TensorProto.FLOAT)
+                model.graph.node.extend([down, up])
+        return Flow(model).in_order()
 
     def _side_by_side(self, operators: Sequence[Operator]) -> onnx.ModelProto:
         """Each operator reads the float part's tensors, and none reads another's result."""

@@ -40,7 +40,9 @@ class Smoothing:
         for node in graph.node:
             if node.output[0] in kinds and kinds[node.output[0]].smooth:
                 smoothed[node.input[0]].append(np.abs(self._matrix(node)).max(axis=1))
-        factors = {name: _factors(peaks[name], np.max(all_, 0)) for name, all_ in smoothed.items()}
+        factors = {
+            name: smoothing_factors(peaks[name], np.max(all_, 0)) for name, all_ in smoothed.items()
+        }
         for node in graph.node:
             if kind := kinds.get(node.output[0]):
                 self._product(node, factors[node.input[0]] if kind.smooth else None, kind.rows)
@@ -93,7 +95,11 @@ class Smoothing:
         return self._shared[key]
 
 
-def _factors(activations: Array, weights: Array) -> Array:
+def channel_peaks(array: Array) -> Array:
+    return np.asarray(np.abs(array).reshape(-1, array.shape[-1]).max(axis=0, initial=0))
+
+
+def smoothing_factors(activations: Array, weights: Array) -> Array:
     """A channel that is small on the samples may be large later, so it is not scaled up."""
     activations = np.maximum(activations, max(np.median(activations), _LEAST))
     weights = np.maximum(weights, max(np.median(weights) / 16, _LEAST))

@@ -1,6 +1,7 @@
 """What a back end can make of lower precision."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -8,6 +9,8 @@ class Target:
     kinds: tuple[str, ...]  # of `space.precision.KINDS`
     dynamic: tuple[str, ...] = ()  # operators whose int8 takes its ranges as it runs
     calibrated: tuple[str, ...] = ()  # operators whose int8 takes them from the samples
-    # Whether Q/DQ goes symmetrically on inputs alone, for a builder that fuses what follows.
+    # Whether Q/DQ goes symmetrically on inputs alone, for a GPU's builder that fuses what follows.
     inputs_only: bool = False
     runtime_plugins: bool = False  # whether its plugins are ones that ONNX Runtime loads
+    # For each 16-bit kind, the operators that the builder refuses although ONNX allows them.
+    refused: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
