@@ -3,8 +3,6 @@ CORES ?= all
 MARKS ?= not thorough
 VENV := .venv
 BIN := $(VENV)/bin
-# Where there is a GPU, `backend: auto` picks TensorRT, so install that too.
-RUN_EXTRAS := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,)
 # The tests start thousands of interpreters, each of which would otherwise compile the package.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
@@ -12,7 +10,9 @@ OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
 .PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu bench
 
-run: $(VENV)/.installed-base $(RUN_EXTRAS:%=$(VENV)/.installed-%)
+# Where there is a GPU, `backend: auto` picks TensorRT, so install the one that suits the machine.
+run: $(VENV)/.installed-base
+	@$(BIN)/python -m routetune.backends.install
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
 
 test: pocl

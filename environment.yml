@@ -1,5 +1,6 @@
 # For a Linux machine with an NVIDIA GPU and its driver. From this folder:
 #   conda env create --file environment.yml && conda activate routetune
+# On aarch64, CUDA 12's TensorRT has no build routes. `routetune doctor` says how to get a later one.
 name: routetune
 channels:
   - conda-forge

@@ -8,6 +8,7 @@ The script is the file that FAKE_TRTEXEC names. Every call is appended to calls.
     skipped    ["ids"]: outputs of a type that trtexec does not compare
     unreported ["-a=on"]: routes that come back with no losses
     faults     {"-a=on": "segv"}; the key "" is for every build
+    megabytes  {"-a=on": 20000}: in a SLURM job that has less, the build is killed
     noise, build_s, version, gpu, broken (every call fails, printing this)
     unknown    flags that it does not take, beside those that TensorRT 11 has dropped
     stop_after the rows after which its own tuner, fake_tuner.py, stops
@@ -31,6 +32,7 @@ REFERENCED = [
     if word.startswith("--loadRefOutputs=")
     for item in word.partition("=")[2].split(",")
 ]
+HELP = "\n".join(f"  --flag{number}    A line of the help" for number in range(7))
 DROPPED = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best")  # by TensorRT 11
 
 
@@ -43,8 +45,10 @@ def note(event, **facts):
 
 
 def refuse(error):
-    print("\n".join(f"  --flag{number}    A line of the help" for number in range(7)), flush=True)
-    sys.exit(f"[E] {error}")
+    print(HELP, flush=True)
+    print(f"[01/05/2027-12:00:00] [E] {error}", file=sys.stderr, flush=True)
+    print("&&&& FAILED TensorRT.trtexec #", *sys.argv)
+    sys.exit(1)
 
 
 def check_flags():
@@ -87,8 +91,18 @@ def misbehave(fault):
     sys.exit(1)
 
 
+def use_memory(route, needed):
+    job = subprocess.check_output(["scontrol", "-o", "show", "job", os.environ["SLURM_JOB_ID"]])
+    megabytes = int(job.split(b"MinMemoryNode=")[1].split(b"M")[0])
+    note("memory", route=route, megabytes=megabytes)
+    if megabytes < needed:
+        misbehave("SIGKILL")
+
+
 def build(route):
     note("build", route=route)
+    for change in script.get("megabytes", {}).keys() & route.split():
+        use_memory(route, script["megabytes"][change])
     time.sleep(script.get("build_s", 0))
     for change, fault in script.get("faults", {}).items():
         if not change or change in route.split():
@@ -123,6 +137,8 @@ def main():
     if "broken" in script:
         sys.exit(script["broken"])
     print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{script.get('version', 110300)}] [b99]")
+    if "--help" in flags:
+        return print(HELP)
     check_flags()
     if "--helpBuildRoute" in flags:
         return print_knobs()

@@ -4,6 +4,7 @@ import ast
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +35,7 @@ CALLS = {
         lambda: len(logging.getLogger("snakemake.logging").filters),
     ),
     "poll_steadily": host.poll_steadily,
+    "allow_any_gpu_type": host.allow_any_gpu_type,
     "executor": lambda: type(host.executor).__module__,
 }
 
@@ -77,6 +79,9 @@ EXPECTED = {
     "hide_closing_error": 2,
     "executor": "snakemake.executors.local",
     "poll_steadily": None,
+    "allow_any_gpu_type": None,
+    "attempt": 2,
+    "retries": 3,
 }
 
 
@@ -87,6 +92,7 @@ def seen(tmp_path_factory):
     (folder / "c.json").write_text("{}")
     options = (
         "out/seen.json --cores 5 --jobs 4 --resources gpu=3 --set-threads trial=2 -R trial "
+        "--attempt 2 --retries 3 "
         "--configfile c.json --config key=1 --quiet rules progress --force-use-threads"
     )
     names = f"NAMES={' '.join(EXPECTED)}"
@@ -109,6 +115,28 @@ def test_the_slurm_plugin_still_backs_off_by_what_we_take_back():
 
     source = inspect.getsource(plugin.Executor.check_active_jobs)
     assert "self.next_seconds_between_status_checks + 10," in source
+
+
+@pytest.mark.parametrize(
+    ("model", "flag"),
+    [
+        ("a100-80gb", "--gpus=a100-80gb:1"),
+        ("1g.10gb+me", "--gpus=1g.10gb+me:1"),
+        ("h100", "--gpus=h100:1"),
+        ("two words", "--gpus='two words':1"),
+        (None, "--gpus=1"),
+    ],
+)
+def test_the_slurm_plugin_is_made_to_take_any_type_of_gpu(monkeypatch, model, flag):
+    import snakemake_executor_plugin_slurm as plugin
+    from snakemake.iocontainers import ResourceList
+
+    monkeypatch.setattr(plugin, "set_gres_string", plugin.set_gres_string)  # to have it put back
+    Host(SimpleNamespace(executor_settings=plugin.ExecutorSettings()), None).allow_any_gpu_type()
+    resources = ResourceList(fromdict={"gpu": 1, "gpu_model": model, "gres": "tmpfs:10G"})
+    flags = plugin.set_gres_string(SimpleNamespace(resources=resources))
+    assert flags == f" --gres=tmpfs:10G {flag}"
+    assert "set_gres_string" in plugin.Executor.run_job.__code__.co_names
 
 
 LAYERS = ["testing", "cli", "flow", "steps", "study", "execution", "backends", "search", "report"]

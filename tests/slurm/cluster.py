@@ -41,7 +41,7 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 ReturnToService=2
 MinJobAge=3600
 GresTypes=gpu
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=200000 Gres=gpu:dummy:4
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=200000 Gres=gpu:du-mmy:4
 PartitionName=main Nodes=n1 Default=YES MaxTime=INFINITE State=UP
 """
 
@@ -112,7 +112,7 @@ def _configure(home):
     for number in range(4):  # SLURM sets CUDA_VISIBLE_DEVICES only for character devices
         os.mknod(home / f"gpu{number}", stat.S_IFCHR | 0o666, Path(os.devnull).stat().st_rdev)
     (home / "slurm.conf").write_text(_CONF.format(home=home))
-    (home / "gres.conf").write_text(f"NodeName=n1 Name=gpu Type=dummy File={home}/gpu[0-3]\n")
+    (home / "gres.conf").write_text(f"NodeName=n1 Name=gpu Type=du-mmy File={home}/gpu[0-3]\n")
     ETC.mkdir(exist_ok=True)
 
 

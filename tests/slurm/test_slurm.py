@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from routetune.cli.doctor import machine
 from tests import models
 from tests.slurm.cluster import ask, foreign_configuration, on_cluster, slurm
 from tests.workflow.test_onnx_models import QUICK
@@ -40,7 +41,7 @@ def test_two_phases_of_trtexec_survive_a_cancelled_job(cluster, plain_project):
     knobs = {f"-k{number}": ["off", "on"] for number in range(12)}
     project.use_trtexec(knobs=knobs, factors={"-k1=on": 0.8, "-k2=on": 0.7}, build_s=1)
     del project.env["CUDA_VISIBLE_DEVICES"]
-    process = project.start(*on_cluster(4), cores=CORES, search="mixed", devices=["dummy"])
+    process = project.start(*on_cluster(4), cores=CORES, search="mixed", devices=["du-mmy"])
     project.wait_for(lambda: len(project.calls("build")) > 5, process)
     ask("scancel", project.calls("build")[-1]["job"])
     output = process.communicate(timeout=600)[0]
@@ -62,11 +63,32 @@ def test_two_phases_of_trtexec_survive_a_cancelled_job(cluster, plain_project):
         "trial",
         "verdict",
     }
-    assert all("dummy:1" in gpus and limit != "UNLIMITED" for _, _, limit, gpus in submitted)
+    assert all("du-mmy:1" in gpus and limit != "UNLIMITED" for _, _, limit, gpus in submitted)
 
     earlier = jobs()
     assert "Nothing to be done" in project.run(*on_cluster(4), cores=CORES)
     assert not since(earlier)
+
+
+def test_the_doctor_finds_the_gpu_type_and_the_lack_of_accounts(cluster):
+    finding = machine.slurm()
+    assert finding.text.endswith(": du-mmy.") and "--slurm-status-command squeue" in finding.fix
+
+
+@pytest.mark.thorough
+def test_a_job_that_is_killed_for_memory_gets_more_before_its_route_is_blamed(
+    cluster, plain_project
+):
+    knobs = {"-big": ["off", "on"], "-endless": ["off", "on"]}
+    needs = {"-big=on": 20_000, "-endless=on": 10**6}
+    project = plain_project.use_trtexec(knobs=knobs, megabytes=needs)
+    del project.env["CUDA_VISIBLE_DEVICES"]
+    project.run(*on_cluster(4), cores=CORES)
+    assert project.statuses == {"": "ok", "-big=on": "ok", "-endless=on": "failed"}
+    given = {change: [] for change in needs}
+    for call in project.calls("memory"):
+        given[project.changes(call["route"])].append(call["megabytes"] // 1000)
+    assert given == {"-big=on": [12, 24], "-endless=on": [12, 24, 36, 36]}
 
 
 @pytest.mark.thorough

@@ -1,5 +1,7 @@
 """Declares the dense back end. Parsing the Snakefile imports this, so it leaves numpy alone."""
 
+from pathlib import Path
+
 from routetune.plugin import BackendPlugin
 
 _KEYS = {
@@ -20,3 +22,10 @@ class DensePlugin(BackendPlugin):
     @classmethod
     def offer(cls, config: dict, gpus: int | None) -> tuple[int, str]:
         return 0, "since the config has weights"
+
+    @classmethod
+    def example(cls, folder: Path) -> dict:
+        import numpy
+
+        numpy.save(folder / "weights.npy", numpy.ones((8, 4), numpy.float32))
+        return {"weights": str(folder / "weights.npy")}

@@ -1,7 +1,6 @@
 """The back ends. No code outside this package asks which one it has."""
 
 from contextlib import suppress
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -49,8 +48,7 @@ def choose(config: Json, gpus: int, cluster: bool) -> tuple[str, str]:
     for key in {owner.model_key for owner in owners.values()} - {*plugin.keys}:
         names = (other for other, owner in owners.items() if owner.model_key == key)
         raise ConfigError(f"{start} the {key} key needs {' or '.join(names)}.")
-    missing = [library for library in plugin.libraries if find_spec(library) is None]
-    if missing and not cluster:
+    if not cluster and (missing := plugin.missing()):
         raise ConfigError(f"{start} {' and '.join(missing)} cannot be imported. {plugin.remedy}")
     return name, why
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 from types import MappingProxyType
@@ -9,6 +10,8 @@ from typing import ClassVar, NamedTuple
 
 from routetune.files import Json
 from routetune.report.records import Snippet
+
+_BRIEF_TIMING = {"warmup_seconds": 0.01, "max_seconds": 0.05}
 
 
 class Model(NamedTuple):
@@ -30,6 +33,9 @@ class BackendPlugin:
     # These must import. Their versions matter, and their exceptions count against a route.
     libraries: ClassVar[tuple[str, ...]] = ()
     remedy: ClassVar[str] = ""  # a sentence that says how to get them
+    # For each program that it runs, a command that shows whether that starts.
+    programs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    memory_mb: ClassVar[int] = 4000  # that a cluster's job needs, whatever the model's size
     # The JSON Schema of each config key of its own, with any "default".
     keys: ClassVar[Mapping[str, Json]] = MappingProxyType({})
     file_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys that may name files
@@ -67,6 +73,24 @@ class BackendPlugin:
         `gpus` is the number of visible NVIDIA GPUs, or None on a cluster, where it is not known.
         """
         return None
+
+    @classmethod
+    def missing(cls) -> list[str]:
+        return [library for library in cls.libraries if find_spec(library) is None]
+
+    @classmethod
+    def advice(cls) -> str:
+        """What to change in this machine's install, if it can tell more than `remedy` does."""
+        return ""
+
+    @classmethod
+    def example(cls, folder: Path) -> Json | None:
+        """The config of a tiny workload for `routetune doctor`, whose files it writes there."""
+        if cls.model_key != "model":
+            return None
+        from routetune.backends.example import write_model
+
+        return {"model": write_model(folder), "timing": _BRIEF_TIMING}
 
     @classmethod
     def loading(cls, engine: Path) -> Snippet:

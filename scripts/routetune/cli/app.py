@@ -127,6 +127,19 @@ def init(
     write_config(model, shapes or [], output, force)
 
 
+@app.command()
+def doctor(
+    backends: Annotated[
+        list[str] | None,
+        Argument(metavar="[BACKEND]...", help="Try only these, and fail if one is absent."),
+    ] = None,
+) -> None:
+    """Check what this machine can run, and print the fix for what it cannot."""
+    from routetune.cli.doctor import examine
+
+    raise typer.Exit(examine(backends or []))
+
+
 @app.command(context_settings=_DASHED_ARGUMENTS)
 def trtexec(
     context: typer.Context,

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -40,8 +41,7 @@ def first_free(
 ) -> Iterator[int]:
     """Holds the lock of one of the files, and gives its place in the list."""
     with ExitStack() as stack:
-        # NFS wants a file open for writing, which another user's lock file does not allow.
-        files = [stack.enter_context(p.open("r+" if os.access(p, os.W_OK) else "r")) for p in paths]
+        files = [stack.enter_context(_opened(path)) for path in paths]
         began, said = time.monotonic(), False
         while (place := next((n for n, f in enumerate(files) if _take(f.fileno())), None)) is None:
             waited = time.monotonic() - began
@@ -58,9 +58,32 @@ def first_free(
         yield place
 
 
-def _take(descriptor: int) -> bool:
+@contextmanager
+def memory_share(seconds: float, alone: bool) -> Iterator[None]:
+    """Every worker has a share of the machine's memory. `alone` waits for all of it, and keeps new
+    workers out meanwhile. After `seconds` either goes ahead, so a stopped run blocks no other."""
+    deadline = time.monotonic() + seconds
+    with _opened(_lock_file("memory queue")) as queue, _opened(_lock_file("memory")) as memory:
+        share = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+        for file, kind in ((queue, fcntl.LOCK_EX), (memory, share)):
+            while not _take(file.fileno(), kind) and time.monotonic() < deadline:
+                stop_if_abandoned()
+                time.sleep(0.05)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            fcntl.flock(memory, fcntl.LOCK_UN)  # a worker that is kept has the file open too
+
+
+def _opened(path: Path) -> IO[str]:
+    """NFS wants a file open for writing, which another user's lock file does not allow."""
+    return path.open("r+" if os.access(path, os.W_OK) else "r")
+
+
+def _take(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

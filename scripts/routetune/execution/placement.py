@@ -23,10 +23,14 @@ class Placement:
     say: Callable[[str], None] = lambda _: None
     installed: list[Gpu] = field(default_factory=installed_gpus)
 
+    @property
+    def gpus(self) -> int:
+        """How many are visible here."""
+        return len(visible_gpus(self.installed)) if self.installed else 0
+
     def of(self, config: Json) -> tuple[Json, list[Pool]]:
         """The config with its back end, that one's defaults and its threads, and its pools."""
-        gpus = len(visible_gpus(self.installed)) if self.installed else 0
-        backend, why = choose(config, gpus, cluster=self.cluster_jobs is not None)
+        backend, why = choose(config, self.gpus, cluster=self.cluster_jobs is not None)
         self.say(f"routetune: the back end is {backend}, {why}.")
         plugin = BACKENDS[backend]
         config = plugin.with_defaults(config) | {"backend": backend}
@@ -40,6 +44,11 @@ class Placement:
         if wanted and not needs_gpu:
             raise ConfigError(f"devices lists models of NVIDIA GPU, which {backend} does not use.")
         if (most := self.cluster_jobs) is not None:
+            for model in (model for model in wanted if ":" in model):
+                raise ConfigError(
+                    f"devices: '{model}' is more than a type of GPU. "
+                    "Where sinfo prints gpu:a100-80gb:4, the type is a100-80gb."
+                )
             return [Pool(model, min(cap or most, most)) for model in wanted or [""]]
         return local_gpus(visible_gpus(self.installed), cap, wanted) if needs_gpu else local_cpu()
 

@@ -27,7 +27,7 @@ def local_gpus(visible: list[Gpu], cap: int | None, wanted: list[str]) -> list[P
         raise ConfigError("The back end needs a GPU, but CUDA_VISIBLE_DEVICES lists none.")
     gpus = visible or [Gpu(str(number)) for number in range(cap or 1)]
     models = list(dict.fromkeys(gpu.name or "" for gpu in gpus))
-    if len(models) > 1 and "" in models:  # an id that nvidia-smi does not list, as of a MIG slice
+    if len(models) > 1 and "" in models:  # an id that nvidia-smi does not list
         models.remove("")
     # CUDA numbers the devices as nvidia-smi does only when told to.
     order = {"CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")}

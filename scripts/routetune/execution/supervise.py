@@ -8,7 +8,7 @@ import select
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ import psutil
 
 from routetune.errors import KilledError, MachineError, RouteError
 from routetune.execution import worker
+from routetune.execution.locks import memory_share
+from routetune.execution.memory import ask_cluster_for_more, is_killed
 from routetune.execution.pools import Slot
 from routetune.execution.worker import FAULTS, Reply, Task
 from routetune.processes import adopt_orphans, end_descendants, end_with_parent, stop_if_abandoned
@@ -125,15 +127,18 @@ def run_task(task: Task, slot: Slot, seconds: float, keep: bool) -> Any:
     for last_try in (False, True):
         start = log.stat().st_size if log.exists() else 0
         try:
-            return _attempt(task, slot, log, seconds, keep)
+            # On a cluster a job has its own memory. Here, the other devices' workers share it.
+            with memory_share(seconds, alone=last_try) if slot.key else nullcontext():
+                return _attempt(task, slot, log, seconds, keep)
         except RouteError as error:
             killed_by = error.signal if isinstance(error, KilledError) else None
             if killed_by in _NOT_THE_ROUTES:
                 raise MachineError(f"The job was {error}.") from error
-            if sign := _BROKEN_MACHINE.search(f"{error}\n{log_tail(log, start)}"):
+            tail = log_tail(log, start)
+            if sign := _BROKEN_MACHINE.search(f"{error}\n{tail}"):
                 raise MachineError(f"The machine is at fault: {sign[0].strip()}") from error
-            # The system kills what runs out of memory, but so may a user. Only one comes back.
-            if killed_by != signal.SIGKILL:
+            ask_cluster_for_more(error, tail)
+            if not is_killed(error):
                 raise
             if last_try:
                 raise RouteError("killed twice, most likely for running out of memory") from error

@@ -4,13 +4,18 @@ Little of it is public API. `tests/flow/test_host.py` tries each member on a rea
 """
 
 import logging
+import shlex
+import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 _CLOSING_ERROR = "At least one job did not complete successfully"
+_ANY_TYPE = "ROUTETUNE_GPU_TYPE"
 _PLUGIN_BACKOFF = 10  # seconds that the SLURM plugin adds after a poll that finds no job finished
 
 
@@ -74,6 +79,15 @@ class Host:
         return None if cap is None else int(cap)
 
     @property
+    def attempt(self) -> int:
+        """Of the cluster's job that this process carries out."""
+        return int(self._workflow.attempt)
+
+    @property
+    def retries(self) -> int:
+        return int(self._rules.trial.rule.restart_times)
+
+    @property
     def targets(self) -> list[str]:
         return list(map(str, self._workflow.dag_settings.targets))
 
@@ -133,9 +147,29 @@ class Host:
                     time.sleep(0.1)  # by when its wait has begun
                     self.executor.next_seconds_between_status_checks = seconds - _PLUGIN_BACKOFF
 
-        if type(self._workflow.executor_settings).__module__ == "snakemake_executor_plugin_slurm":
+        if self._slurm_plugin:
             threading.Thread(target=hold, daemon=True).start()
+
+    def allow_any_gpu_type(self) -> None:
+        """The SLURM plugin refuses a type with a hyphen, such as a100-80gb, in each resource that
+        could carry one. SLURM itself takes it."""
+        if plugin := self._slurm_plugin:
+            plugin.set_gres_string = partial(gpu_flags, plugin.utils.set_gres_string)
+
+    @property
+    def _slurm_plugin(self) -> Any:
+        name = type(self._workflow.executor_settings).__module__
+        return sys.modules[name] if name == "snakemake_executor_plugin_slurm" else None
 
     def _name(self, rule: str) -> str:
         """A workflow that has this one as a module may have renamed it."""
         return str(getattr(self._rules, rule).rule.name)
+
+
+def gpu_flags(plugins_own: Callable[[Any], str], job: Any) -> str:
+    """sbatch's, as the plugin writes them for a type that it accepts, with the real one put in."""
+    if not (model := job.resources.get("gpu_model")):
+        return plugins_own(job)
+    resources = type(job.resources)(fromdict=dict(job.resources.items(), gpu_model=_ANY_TYPE))
+    flags = plugins_own(SimpleNamespace(resources=resources))
+    return flags.replace(_ANY_TYPE, shlex.quote(str(model)))

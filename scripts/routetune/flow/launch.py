@@ -10,6 +10,7 @@ from pathlib import Path
 from routetune.backends.base import MANIFEST
 from routetune.errors import ConfigError, RoutetuneError
 from routetune.execution.locks import first_free
+from routetune.execution.memory import ATTEMPT, RETRIES
 from routetune.files import Json, is_token, read_record, remove_folder, write_json, write_record
 from routetune.flow.dry_run import check_expression
 from routetune.flow.failure import lock_results, locks_if_any, record_failure
@@ -66,6 +67,7 @@ class Launch:
 
     def request(self, study: str) -> Request:
         if not self.host.is_main_process:
+            os.environ[ATTEMPT] = str(self.host.attempt)
             return required(self.results.run_of(study).request, Request)
         if study not in self.requests:
             with self.refusing(record=False):
@@ -102,6 +104,7 @@ class Launch:
             pass  # the jobs that a killed run left behind have ended
         atexit.register(self._at_exit, Path.cwd())
         self.host.poll_steadily()
+        self.host.allow_any_gpu_type()
         self.host.hide_closing_error(lambda: any(r.failure() for r in self.results.latest_runs()))
 
     def _stands(self, request: Request) -> bool:
@@ -115,6 +118,7 @@ class Launch:
     def _write(self, requests: dict[str, Request]) -> None:
         results = self.results
         os.environ[RUN_TOKEN] = next(iter(requests.values())).token
+        os.environ[RETRIES] = str(self.host.retries if self.host.on_cluster else 0)
         gathered_files(results).adopt()
         for folder in list(results.runs.iterdir()):
             if is_token(folder.name) and not results.run_of(folder.name).settings.exists():

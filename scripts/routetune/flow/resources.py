@@ -2,6 +2,7 @@
 
 import math
 
+from routetune.backends import BACKENDS
 from routetune.files import read_json_if_whole
 from routetune.study.folders import RunFolder
 from routetune.study.records import Request
@@ -9,7 +10,7 @@ from routetune.study.records import Request
 MOST_POOLS = 8
 RESOURCES = ("gpu", "gpu_model", "runtime", "mem_mb", *(f"pool_{n}" for n in range(MOST_POOLS)))
 _SPARE_MINUTES, _VERDICT_MINUTES = 10, 60
-_LEAST_MB, _COPIES_OF_MODEL = 4000, 10  # converting precision holds several at once
+_COPIES_OF_MODEL = 10  # converting precision holds several at once
 
 
 def resource(
@@ -24,7 +25,9 @@ def resource(
         return 0 if name == "mem_mb" else None  # a size cannot be unset
     if name == "runtime":
         return attempt * _minutes(request.settings.budget.seconds_per_build, seconds)
-    return attempt * _megabytes(folder) if name == "mem_mb" else request.pool.model or None
+    if name == "mem_mb":
+        return attempt * (BACKENDS[request.settings.backend].memory_mb + _model_mb(folder))
+    return request.pool.model or None
 
 
 def _minutes(limit: float, seconds: float | None) -> int:
@@ -35,7 +38,7 @@ def _minutes(limit: float, seconds: float | None) -> int:
     return math.ceil((2 * (seconds or limit / 2) + limit) / 60) + _SPARE_MINUTES
 
 
-def _megabytes(folder: RunFolder) -> int:
+def _model_mb(folder: RunFolder) -> int:
     stamps = (read_json_if_whole(folder.workload) or {}).get("stamps", {})
     size = sum(stamp[0] for stamp in stamps.values() if stamp)
-    return _LEAST_MB + math.ceil(_COPIES_OF_MODEL * size / 1e6)
+    return math.ceil(_COPIES_OF_MODEL * size / 1e6)

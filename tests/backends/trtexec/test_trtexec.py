@@ -3,14 +3,19 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
 
 import pytest
 from onnx import TensorProto
 
+from routetune.backends.base import TrialSpec
 from routetune.backends.trtexec.backend import Trtexec
 from routetune.config import Settings
-from routetune.errors import ConfigError, MachineError
+from routetune.errors import ConfigError, MachineError, RouteError
+from routetune.execution.remote import run_apart
+from routetune.execution.worker import BackendSpec, Task
 from routetune.files import file_digest
 from tests import models
 from tests.project import REFERENCES, Project
@@ -87,15 +92,29 @@ def test_the_gpu_is_known_without_nvidia_smi(backend):
 @pytest.mark.parametrize(
     ("flags", "script", "error", "cause"),
     [
-        (["--fp16"], {}, ConfigError, "does not take --fp16 .* sets the precision"),
-        ([], {"unknown": ["--helpBuildRoute"]}, MachineError, r"11\.1 or later. It says:\n\[E\]"),
-        (REFERENCES[1:], {}, MachineError, r"It says:\n\[E\] --loadRefOutputs requires"),
+        (["--fp16"], {}, ConfigError, "^Unknown option: --fp16. .* sets the precision"),
+        ([], {"unknown": ["--helpBuildRoute"]}, MachineError, r"^Unknown option: --help.* 11\.1"),
+        (REFERENCES[1:], {}, MachineError, "^--loadRefOutputs requires --loadInputs"),
         (["--dynamicPlugins=libgone.so"], {}, ConfigError, "libgone.so is neither in"),
     ],
 )
 def test_what_trtexec_refuses_is_named_without_its_help(backend, flags, script, error, cause):
     with pytest.raises(error, match=cause):
         backend(*flags, **script).identify()
+
+
+def test_a_refusal_that_only_a_build_meets_comes_first_too(backend, tmp_path):
+    spec = BackendSpec(replace(backend(*REFERENCES).settings, backend="trtexec"), tmp_path)
+    trial = methodcaller("trial", TrialSpec({}, "", tmp_path, None, {}.get), tmp_path)
+    (log := tmp_path / "log").write_text("[E] of an earlier trial\n")
+    with pytest.raises(RouteError, match=r"^--accuracyThreshold .* \(trtexec exited with status 1"):
+        run_apart(Task(spec, trial, log), {})
+    assert "A line of the help" in log.read_text()
+
+
+def test_a_slice_that_nvidia_smi_does_not_list_is_still_checked_at_each_trial(backend, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-unlisted")
+    assert backend(gpu="A100 MIG 1g.5gb").environment()["device"] == "A100 MIG 1g.5gb"
 
 
 def test_a_study_with_no_plugin_from_the_loader_keeps_its_identity(backend, monkeypatch):

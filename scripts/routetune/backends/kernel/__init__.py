@@ -19,6 +19,7 @@ print(launch["global_size"], launch["local_size"], launch["defines"])"""
 
 class KernelPlugin(BackendPlugin):
     suffix: ClassVar[str]  # of its source files
+    example_source: ClassVar[str]  # a kernel add_one(x, n), for one block of n threads
     keys = read_json(Path(__file__).with_name("schema.json"))
     file_keys, model_key = ("kernel",), "kernel"
     snippet = _LOADING
@@ -40,3 +41,11 @@ class KernelPlugin(BackendPlugin):
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         fits = Path(config["kernel"]["source"]).suffix == cls.suffix
         return (0, f"since the kernel's source is a {cls.suffix} file") if fits else None
+
+    @classmethod
+    def example(cls, folder: Path) -> Json:
+        (source := folder / f"add_one{cls.suffix}").write_text(cls.example_source)
+        x = {"name": "x", "type": "float32", "shape": [32], "output": True}
+        arguments = [x, {"name": "n", "type": "int32", "value": 32}]
+        kernel = {"source": str(source), "entry": "add_one", "arguments": arguments}
+        return {"kernel": kernel | {"global_size": [32], "local_size": [32]}}

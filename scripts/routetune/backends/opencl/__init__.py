@@ -7,3 +7,4 @@ class Plugin(KernelPlugin):
     implementation = "routetune.backends.opencl.backend:OpenCL"
     suffix, libraries = ".cl", ("pyopencl",)
     remedy = "Run pip install '.[opencl]' in a clone of routetune."
+    example_source = "__kernel void add_one(__global float *x, int n) { x[get_global_id(0)]++; }"

@@ -18,11 +18,18 @@ class Plugin(BackendPlugin):
     needs_gpu = lists_all_knobs = True
     snippet = _LOADING
     libraries = ("tensorrt", "pycuda")
+    memory_mb = 12_000  # the builder loads some gigabytes of kernels before it reads the model
     remedy = (
-        "Run pip install '.[tensorrt]' in a clone of routetune, "
+        "Run `python -m routetune.backends.install`, which chooses a TensorRT for this machine, "
         "or set backend: onnxruntime to tune on the CPU."
     )
 
     @classmethod
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         return (0, "since an NVIDIA GPU is visible") if gpus else None
+
+    @classmethod
+    def advice(cls) -> str:
+        from routetune.backends.install.plan import advice
+
+        return advice("tensorrt")

@@ -14,6 +14,7 @@ from typing import cast
 from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.trtexec import checking
 from routetune.backends.trtexec.command import THRESHOLD, Command
+from routetune.backends.trtexec.complaints import check_flags_are_known, log_from_here, reason_in
 from routetune.backends.trtexec.plugins import found_by_loader
 from routetune.backends.trtexec.result import Result, accuracy_of, is_time, timing_of
 from routetune.backends.trtexec.sources import Sources
@@ -27,8 +28,6 @@ from routetune.processes import end_with_parent
 from routetune.space.knobs import database, read_database
 
 _NOISE_REPEATS = 4
-# TensorRT 11 has dropped these, and many a command still has one.
-_PRECISION_FLAGS = {"--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best"}
 
 
 class Trtexec(Backend):
@@ -85,17 +84,15 @@ class Trtexec(Backend):
         if program is None:
             raise ConfigError(f"trtexec: '{self._command.words[0]}' is not a program on the PATH.")
         answer = self._ask("--helpBuildRoute")
-        _check_flags_are_known(answer)
+        check_flags_are_known(answer)
         try:
             knobs = read_database(answer)
         except ExpressionError as error:
             if self.settings.knob_file is None:
-                # Its errors come after a long help text.
-                lines = re.findall(r"^.*\[E\] .*", answer, re.MULTILINE) or answer.splitlines()
-                ending = "\n".join(lines[-8:])
+                reason = reason_in(answer) or "\n".join(answer.splitlines()[-8:]).rstrip(".")
                 raise MachineError(
-                    "trtexec --helpBuildRoute printed no knob database. It needs valid flags, a "
-                    f"working GPU and TensorRT 11.1 or later. It says:\n{ending}"
+                    f"{reason or 'No output'}. So trtexec --helpBuildRoute printed no knob "
+                    "database. It needs valid flags, a working GPU and TensorRT 11.1 or later."
                 ) from error
             knobs = database("unknown", [])
         environment = self.environment()
@@ -117,7 +114,11 @@ class Trtexec(Backend):
         if plugins := self._plugins():
             found["plugins"] = plugins
         gpu = next(iter(visible_gpus(installed_gpus())), None)
-        return found | ({"device": gpu.name, "driver": str(gpu.driver)} if gpu and gpu.name else {})
+        if gpu and gpu.name:
+            return found | {"device": gpu.name, "driver": str(gpu.driver)}
+        if gpu and gpu.id.startswith("MIG-"):  # its neighbours on the card may be of other sizes
+            return found | {"device": self._selected_device("")}
+        return found
 
     def _plugins(self) -> str:
         """Which file a name stands for depends on the node and its environment."""
@@ -143,6 +144,7 @@ class Trtexec(Backend):
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            preexec_fn=end_with_parent,
         ).stdout.decode(errors="replace")
 
     def build_ahead(self, spec: TrialSpec, kept: Path) -> Outcome:
@@ -169,6 +171,7 @@ class Trtexec(Backend):
     def _run(self, *flags: str) -> Result:
         path = self.scratch / f"{token()}.json"
         words = [*self._command.words, *flags, f"--tuningResultFile={path}"]
+        said = log_from_here()
         done = subprocess.run(words, stdin=subprocess.DEVNULL, preexec_fn=end_with_parent)
         status = done.returncode
         written, result = path.exists(), read_json_if_whole(path)
@@ -178,9 +181,9 @@ class Trtexec(Backend):
             raise KilledError(-status if status < 0 else status - 128)
         if result is None:
             left = "half a result" if written else "no result"
-            raise RouteError(f"trtexec exited with status {status} and wrote {left}")
+            raise _failure(f"trtexec exited with status {status} and wrote {left}", said())
         if status and not result.get("accuracy_failed"):
-            raise RouteError(f"trtexec exited with status {status}")
+            raise _failure(f"trtexec exited with status {status}", said())
         if not is_time(result.get("gpu_time_ms")):
             raise RouteError(f"trtexec reported a time of {result.get('gpu_time_ms')}")
         return cast(Result, result)
@@ -191,11 +194,5 @@ def _found(pattern: str, text: str) -> str:
     return match[1].strip() if match else ""
 
 
-def _check_flags_are_known(answer: str) -> None:
-    unknown = set(re.findall(r"Unknown option: (\S+)", answer)) - {"--helpBuildRoute"}
-    if unknown:
-        hint = " From TensorRT 11 on, the ONNX file sets the precision."
-        raise ConfigError(
-            f'This trtexec does not take {", ".join(sorted(unknown))} ("Unknown option"). '
-            f"Remove that from the command.{hint if unknown & _PRECISION_FLAGS else ''}"
-        )
+def _failure(ending: str, output: str) -> RouteError:
+    return RouteError(f"{reason} ({ending})" if (reason := reason_in(output)) else ending)

@@ -1,0 +1,1 @@
+"""Chooses and installs NVIDIA's packages: `python -m routetune.backends.install [BACKEND]`."""
