@@ -25,6 +25,25 @@ def Backend(*_):
 """
 
 
+INEXACT = """
+import os
+from routetune.backends.onnxruntime import backend
+from routetune.plugin import BackendPlugin
+
+class Plugin(BackendPlugin):
+    implementation = "inexact:Backend"
+
+class Backend(backend.OnnxRuntime):
+    computes_in = "float16"
+
+    def open(self, folder):
+        opened = super().open(folder)
+        exact, factor = opened.infer, float(os.environ["FACTOR"])
+        opened.infer = lambda inputs: {name: y * factor for name, y in exact(inputs).items()}
+        return opened
+"""
+
+
 def statuses(output):
     return {name: status for status, name in re.findall(r"^(\w+) +(\S+) back end ", output, re.M)}
 
@@ -64,6 +83,15 @@ def test_every_back_end_builds_and_times_its_example(shell):
     }
     assert found["absent"] == "skipped"
     assert "2 x Imaginary GPU" in output and "A model goes to tensorrt" in output
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("factor", "status"), [("1.0005", 0), ("2", 1)])
+def test_rounding_as_in_tf32_passes_and_wrong_outputs_fail(shell, factor, status):
+    add_plugins(shell, "inexact = inexact:Plugin")
+    (shell.folder / "site/inexact.py").write_text(INEXACT)
+    shell.env["FACTOR"] = factor
+    assert ("is wrong" in shell("routetune doctor inexact", status)) == bool(status)
 
 
 def test_plugins_are_tried_and_a_faulty_one_harms_no_other(shell):

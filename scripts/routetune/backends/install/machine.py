@@ -52,7 +52,7 @@ def driver_library() -> tuple[Path, int] | None:
         return None
     mapped = (Path(region.path) for region in psutil.Process().memory_maps())
     path = next((path for path in mapped if path.name.startswith("libcuda.so")), None)
-    return path and (path, version.value)
+    return (path, version.value) if path else None
 
 
 def _capability(gpus: list[Gpu]) -> Version | None:

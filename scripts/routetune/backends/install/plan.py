@@ -24,8 +24,8 @@ class Plan:
     caveat: str = ""
 
     def __str__(self) -> str:
-        steps = {"removes": self.remove, "installs": self.add}
-        return " and ".join(f"{verb} {' '.join(map(str, of))}" for verb, of in steps.items() if of)
+        steps = {"removes": self.remove, "installs": list(map(str, self.add))}
+        return " and ".join(f"{verb} {' '.join(of)}" for verb, of in steps.items() if of)
 
 
 def this_machine() -> Machine | None:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from routetune.backends import BACKENDS, choose
-from routetune.backends.base import Identity, Outcome, TrialSpec, Workload
+from routetune.backends.base import Identity, Outcome, Setup, TrialSpec, Workload
 from routetune.backends.plugin import BackendPlugin
 from routetune.cli.doctor.finding import Finding, Status
 from routetune.config import Settings
@@ -25,6 +25,8 @@ from routetune.execution.pools import Slot
 from routetune.execution.remote import run_apart
 from routetune.execution.supervise import log_tail
 from routetune.execution.worker import BackendSpec, Task
+from routetune.measure.records import TimingRecord
+from routetune.measure.tolerance import Tolerance
 from routetune.programs import output_of
 from routetune.validation import checked
 
@@ -100,23 +102,16 @@ def _tried(spec: BackendSpec, slot: Slot, log: Path, builds: bool) -> str:
         spec = replace(spec, workload=msgspec.convert(call(spec, "prepare"), Workload))
     environment = msgspec.convert(call(spec, "identify"), Identity).environment
     facts = ", ".join(f"{key} {value}" for key, value in environment.items() if value)
-    if not builds:
+    if (workload := spec.workload) is None:
         return f"It starts, but has no example to build.\n({facts})"
-    call(spec, "set_up", kept)
-    trial = TrialSpec({}, "", engine, None, {}.get)
+    setup = msgspec.convert(call(spec, "set_up", kept), Setup)
+    trial = TrialSpec({}, "", engine, None, dict[str, TimingRecord]().get)
     outcome = msgspec.convert(call(spec, "trial", trial, kept), Outcome)
-    if fault := _fault(outcome, spec.workload):
-        raise RouteError(fault)
+    tolerance = Tolerance(workload.algorithm, workload.threshold, setup.floors, setup.ceilings)
+    if breach := tolerance.breach(outcome.accuracy, outcome.accuracy):
+        raise MachineError(f"A tiny engine is wrong: {breach}.")
     seconds, time = outcome.build_s, outcome.timing["median_ms"]
     return f"A tiny engine builds in {seconds:.2g} s, and runs in {time:.3g} ms.\n({facts})"
-
-
-def _fault(outcome: Outcome, workload: Workload | None) -> str | None:
-    losses = outcome.accuracy["losses"].values()
-    worst = max((loss[workload.algorithm] for loss in losses if workload), default=0)
-    return outcome.accuracy["fault"] or (
-        f"wrong outputs, at a loss of {worst:.2g}" * (worst > 0.05)
-    )
 
 
 def _call(slot: Slot, log: Path, spec: BackendSpec, method: str, *arguments: object) -> Any:
