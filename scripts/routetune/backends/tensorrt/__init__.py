@@ -18,8 +18,9 @@ class Plugin(BackendPlugin):
     needs_gpu = lists_all_knobs = True
     snippet = _LOADING
     libraries = ("tensorrt", "pycuda")
+    memory_mb = 12_000  # the builder loads some gigabytes of kernels before it reads the model
     remedy = (
-        "Run pip install '.[tensorrt]' in a clone of routetune, "
+        "Run `python -m routetune.backends.install`, which chooses a TensorRT for this machine, "
         "or set backend: onnxruntime to tune on the CPU."
     )
 
@@ -27,13 +28,19 @@ class Plugin(BackendPlugin):
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
         return (0, "since an NVIDIA GPU is visible") if gpus else None
 
+    @classmethod
+    def advice(cls) -> str:
+        from routetune.backends.install.plan import advice
+
+        return advice(cls.libraries[0].replace("_", "-"))
+
 
 class RtxPlugin(Plugin):
     """TensorRT-RTX, for desktop cards."""
 
     implementation = "routetune.backends.tensorrt.backend:TensorRTRtx"
     libraries = ("tensorrt_rtx", "pycuda")
-    remedy = "Run pip install '.[tensorrt-rtx]' in a clone of routetune."
+    remedy = "Run `python -m routetune.backends.install tensorrt-rtx`."
 
     @classmethod
     def offer(cls, config: Json, gpus: int | None) -> tuple[int, str] | None:
