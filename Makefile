@@ -8,7 +8,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
-.PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu bench
+.PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu proof bench
 
 # Where there is a GPU, `backend: auto` picks TensorRT, so install the one that suits the machine.
 run: $(VENV)/.installed-base
@@ -56,9 +56,12 @@ qemu: chromium
 test-slurm: $(VENV)/.installed-test
 	$(PYTEST) tests/slurm -m "$(MARKS)"
 
-# Uses the active environment, which has the machine's own TensorRT and PyCUDA.
+# These two use the active environment, which has the machine's own TensorRT and PyCUDA.
 test-gpu:
 	PYTHONPATH=scripts $(PYTHON) -m pytest tests/gpu
+
+proof:
+	PYTHONPATH=scripts $(PYTHON) -m benchmarks.card $(CONFIG)
 
 bench: $(VENV)/.installed-bench pocl
 	$(BIN)/python -m benchmarks
