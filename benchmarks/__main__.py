@@ -7,6 +7,7 @@ BENCHMARKS = (
     "search_quality",
     "workflow_models",
     "precision",
+    "tensorrt_graphs",
     "fresh_inputs",
     "many_samples",
     "parts",

@@ -8,7 +8,7 @@ from routetune.files import Json, read_json_if_whole, read_user_text
 from routetune.flow.freshness import device_of, unchanged_probe
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knob, knobs_of, read_database
-from routetune.space.precision import INHERIT, KINDS, ROOT, is_precision
+from routetune.space.precision import INHERIT, KINDS, ROOT, is_precision, shapes_the_graph
 from routetune.study.folders import RunFolder
 from routetune.study.records import Request
 
@@ -33,7 +33,8 @@ def check_expression(request: Request, folder: RunFolder) -> None:
         knobs = dict(knobs_of(device.knobs)) if (device := device_of(request)) else {}
     # Only the probe knows a model's parts, or a workload's knobs. Of those, the syntax is checked.
     complete = probed or (knobs and BACKENDS[settings.backend].lists_all_knobs)
-    unknown = {name: Knob(name, "", None, integer=False) for name in named if not complete}
+    unseen = (name for name in named if not complete or shapes_the_graph(name))
+    unknown = {name: Knob(name, "", None, integer=False) for name in unseen}
     precisions = {name: Knob(name, INHERIT, lowerable) for name in named if is_precision(name)}
     parse_terms(text, unknown | knobs | precisions)
 

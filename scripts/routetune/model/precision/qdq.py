@@ -16,6 +16,7 @@ from routetune.errors import RouteError
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.join import all_names, fresh
 from routetune.model.precision.assignment import Assignment
+from routetune.model.precision.clipping import best_share, histogram
 from routetune.model.precision.layout import BLOCK, attributes_of
 from routetune.model.precision.smoothing import channel_peaks, smoothing_factors
 from routetune.model.tensors import Array, Tensors, dtype_named
@@ -46,6 +47,7 @@ class _Writer:
         self._shared: dict[tuple[object, ...], str] = {}
         self._peaks: dict[str, Array] = {}  # of each channel where smoothed, and else of all
         self._factors: dict[str, Array] = {}
+        self._counts: dict[str, Array] = {}
         self.floats: dict[str, str] = {}
 
     def calibrate(self, values: Callable[[Collection[str]], Iterable[Tensors]]) -> None:
@@ -62,6 +64,7 @@ class _Writer:
                 if not np.isfinite(peak).all():
                     raise RouteError(f"'{name}' is not finite on a sample, so it has no range.")
                 self._peaks[name] = np.maximum(self._peaks.get(name, peak), peak)
+                self._counts[name] = self._counts.get(name, 0) + histogram(array)
         for name, rows in smoothed.items():
             self._factors[name] = smoothing_factors(self._peaks[name], np.max(rows, axis=0))
 
@@ -96,6 +99,8 @@ class _Writer:
                 peak, inverse = peak / self._factors[source], 1 / self._factors[source]
                 source = self._add("Mul", source, self._store(f"{source}/smoothing", inverse))
                 self.floats[source] = around
+            elif kind.dtype == "int8":  # a float's step grows with it, so FP8 gains nothing
+                peak = peak * best_share(self._counts[source], float(peak.max()))
             self._shared[key] = self._pair(source, _scales(peak.max(), kind, around), kind)
         return self._shared[key]
 
@@ -115,7 +120,7 @@ class _Writer:
         whole = node.op_type == "ConvTranspose" and given.get("group", 1) > 1
         others = tuple(at for at in range(weights.ndim) if whole or at != axis)
         scales = _scales(np.abs(weights).max(others), kind, around)
-        # They stay floats. TensorRT cannot split a product of 8-bit constants, as a fused QKV needs.
+        # They stay floats, since TensorRT cannot split a fused QKV product of 8-bit constants.
         self._shared[key] = self._pair(self._store(name, weights), scales, kind, axis=axis)
         return self._shared[key]
 
