@@ -10,6 +10,7 @@ import sys
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -34,6 +35,7 @@ quantize(
 )"""
 # Entropy is its default for int8, and `max` for FP8.
 _THEIRS = {"int8": ("entropy", "max"), "fp8": ("max",)}
+_PLACED = {("DINOv2-small", "int8"): ["-qdq:1:residual=on"]}  # beside the default placement
 
 
 def _minilm(_batch, path):
@@ -69,6 +71,7 @@ def rows_of(path, batches):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
     for batch in batches:
         for at, row in enumerate(session.run(None, batch)[0]):
@@ -100,10 +103,18 @@ def compared(name, folder):
             if not (path := folder / f"modelopt-{kind}-{method}.onnx").exists():
                 peers.run_with("modelopt", _MODELOPT, model, data, kind, method, shapes, path)
             yield [name, kind, f"ModelOpt, {method}", *judged(path, unseen, exact)]
-        command = [sys.executable, "-m", "routetune", "convert", model, "--backend=tensorrt"]
-        command += [f"--route=-precision={kind}", "--inputs", samples, "--force", "--output"]
-        subprocess.run([*command, path := folder / f"{kind}.onnx"], check=True, capture_output=True)
-        yield [name, kind, "routetune", *judged(path, unseen, exact)]
+        for more in ["", *_PLACED.get((name, kind), ())]:
+            command = [sys.executable, "-m", "routetune", "convert", model, "--backend=tensorrt"]
+            command += [f"--route=-precision={kind} {more}", "--inputs", samples, "--force"]
+            subprocess.run(
+                [*command, "-o", path := folder / "ours.onnx"], check=True, stderr=DEVNULL
+            )
+            yield [
+                name,
+                kind,
+                "routetune" + f", `{more}`" * bool(more),
+                *judged(path, unseen, exact),
+            ]
 
 
 def main(home, *names):

@@ -76,7 +76,10 @@ def cuda_example(folder):
     (ms,), outputs = stopwatch(folder, "", (folder / study["engine"]).parent)
     if not outputs["right"]:
         raise RuntimeError("The delivered kernel does not transpose a fresh array.")
-    yield "Its winner, by the host's clock", f"{beside(study['best_ms'], ms)}; a fresh array is right"
+    yield (
+        "Its winner, by the host's clock",
+        f"{beside(study['best_ms'], ms)}; a fresh array is right",
+    )
 
 
 def model(path, folder):
@@ -105,7 +108,10 @@ def model(path, folder):
     plans = {(default / "engine.plan").read_bytes() for default in defaults}
     spread = f"{max(times) / min(times) - 1:.1%} from fastest to slowest"
     yield f"{_BUILDS} builds of the default route", f"{spread}; {len(plans)} distinct plans"
-    yield "The winner's outputs, against the CPU's", cosine_loss(backend.case.model, sample, outputs)
+    yield (
+        "The winner's outputs, against the CPU's",
+        cosine_loss(backend.case.model, sample, outputs),
+    )
 
 
 def cosine_loss(path, sample, outputs):
@@ -119,8 +125,11 @@ def cosine_loss(path, sample, outputs):
 
 def rows(config, failures):
     began, home = time.perf_counter(), Path(mkdtemp(prefix="routetune-proof-"))
-    yield "The card", "{device}, compute capability {compute_capability}, CUDA {cuda_driver}".format(
-        **open_device().environment()
+    yield (
+        "The card",
+        "{device}, compute capability {compute_capability}, CUDA {cuda_driver}".format(
+            **open_device().environment()
+        ),
     )
     checks = {"tests": gpu_tests, "cuda": cuda_example, "model": partial(model, config)}
     for name, check in checks.items():
@@ -141,7 +150,9 @@ def main(config=ROOT / "config/config.yaml"):
     try:
         open_device()
     except MachineError as error:
-        sys.exit(f"{error}\nThis proof needs an NVIDIA GPU. `routetune doctor` says what is missing.")
+        sys.exit(
+            f"{error}\nThis proof needs an NVIDIA GPU. `routetune doctor` says what is missing."
+        )
     table(["What", "Result"], rows(Path(config), failures := []))
     sys.exit("\n".join(failures) or None)
 

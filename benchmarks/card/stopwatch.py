@@ -1,6 +1,6 @@
 """Runs and times delivered folders with none of routetune's code, and with the host's clock.
 
-routetune uses PyCUDA and device events. This uses cuda-bindings, and times a long queue of launches.
+routetune uses PyCUDA and device events. This uses cuda-bindings, and times a queue of launches.
 """
 
 import json

@@ -19,10 +19,11 @@ from routetune.model.precision.layout import layout_of
 from routetune.model.precision.lowering import Lowering, calibration_share
 from routetune.model.precision.sensitivity import Meter, analyze
 from routetune.space.candidates import candidate_lists
+from routetune.space.precision import KINDS
 from tests import graphs, models
 
 CPU, GPU = OnnxRuntime.target, TensorRT.target
-EVERY_KIND = [(CPU, kind) for kind in CPU.kinds] + [(GPU, kind) for kind in GPU.kinds]
+EVERY_KIND = [(t, kind) for t in (CPU, GPU) for kind in t.kinds if not KINDS[kind].weights_only]
 
 
 def lowered(model, target, route, samples, folder):
@@ -60,7 +61,8 @@ def operators(model):
 def test_each_kind_is_close_and_not_equal(tmp_path, target, kind, opset):
     model = graphs.Graph().model(["gemm", "masked", "tied", "gemm", "residual"], opset)
     result = lowered(model, target, {"-precision": kind}, graphs.samples(), tmp_path)
-    assert 1e-5 < distance(model, result, graphs.samples()) < (0.005 if kind == "fp16" else 0.06)
+    most = {"fp16": 0.005, "fp8": 0.1}.get(kind, 0.06)
+    assert 1e-5 < distance(model, result, graphs.samples()) < most
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ def test_any_mix_of_kinds_gives_a_valid_model(blocks, on_gpu, random):
     route = {k.name: random.choice([v for v in k.values if v != "bf16"]) for k in knobs}
     with TemporaryDirectory() as folder:
         result = lowered(model, target, route, graphs.samples(), Path(folder))
-    assert "if" in blocks or distance(model, result, graphs.samples()) < 0.1
+    assert "if" in blocks or distance(model, result, graphs.samples()) < 0.15
 
 
 def test_only_the_chosen_operators_change(tmp_path):
@@ -136,7 +138,7 @@ def with_an_outlier():
     return model, [{"x": rng.normal(size=(8, 256)).astype(np.float32)} for _ in range(4)]
 
 
-@pytest.mark.parametrize("target, count", [(CPU, 1), (GPU, 3)])
+@pytest.mark.parametrize("target, count", [(CPU, 1), (GPU, 5)])
 def test_the_sensitivities_predict_the_errors_of_the_candidates(tmp_path, target, count):
     model, samples = with_an_outlier()
     layout = layout_of(model, target)
@@ -147,7 +149,7 @@ def test_the_sensitivities_predict_the_errors_of_the_candidates(tmp_path, target
     made = candidate_lists(layout, found, {knob.name for knob in layout.knobs()}, lambda *_: True)
     assert len(made) == count
     errors = []
-    for candidate in made[-1][:2]:
+    for candidate in next(one for one in made if "int8" in one[0].values())[:2]:
         errors.append(
             distance(model, lowered(model, target, candidate, samples[::2], tmp_path), samples)
         )

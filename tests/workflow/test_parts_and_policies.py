@@ -139,3 +139,20 @@ def test_tensorrt_gets_precision_candidates_too(net):
     assert net.statuses["-precision=fp16"] == "ok"
     assert any("int8" in changes for changes in net.statuses)
     assert "-precision:1." not in net.study["best_route"]
+
+
+@pytest.mark.thorough
+def test_a_policy_brings_the_winners_kernels_to_new_weights(net):
+    def kernels():
+        header = (net.folder / net.study["engine"]).read_bytes().partition(b"\n")[0]
+        return json.loads(header)["kernels"]
+
+    net.install_gpus("Imaginary GPU")
+    net.env["PYTHONPATH"] = str(ROOT / "tests/doubles/site")
+    net.run(routes="-tile=[0|2] -precision=fp16")
+    won, applied = kernels(), {"mode": "normal", "policy": "results/net/policy.json"}
+    net.run(model=save(net, "retrained", seed=1), **applied)
+    assert kernels() == won
+    (net.results / "net/policy.cache").unlink()
+    assert "may choose other kernels" in net.run()
+    assert kernels() != won

@@ -20,6 +20,7 @@ _PLACEMENT = "-qdq"
 _PLACED = {
     "residual": "Whether the residual inputs of additions get Q/DQ",
     "attention": "Whether attention's own two products get Q/DQ",
+    "patches": "Whether the result of a patch embedding gets Q/DQ",
 }
 
 

@@ -3,6 +3,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -158,3 +159,40 @@ def test_a_whole_trial_finds_the_faster_route(gpu, tmp_path, mode):
     assert second.accuracy["losses"]["y"]["relative"] < 1e-5
     assert first.fingerprint != second.fingerprint
     assert study.backend.memory_in_use() == 0 and not gpu.graphs
+
+
+def test_only_a_policys_timing_cache_brings_the_same_kernels(study, capsys):
+    def kernels(folder):
+        return json.loads((folder / "engine.plan").read_bytes().partition(b"\n")[0])["kernels"]
+
+    first = study.build()
+    assert kernels(study.build()) != kernels(first)
+    cache = first / "timing.cache"
+    workload = replace(study.backend.workload, timing_cache=str(cache))
+    study.backend = type(study.backend)(study.backend.settings, study.folder, workload)
+    assert kernels(study.build()) == kernels(first)
+    cache.write_text(cache.read_text().replace("Imaginary", "Another"))
+    assert kernels(study.build()) != kernels(first)
+    assert "The kernels are chosen afresh" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "card, kinds",
+    [
+        ((7, 5), set()),
+        ((8, 0), {"bf16", "int4_weights"}),
+        ((8, 9), {"bf16", "int4_weights", "fp8"}),
+    ],
+)
+def test_a_kind_is_offered_only_on_a_card_that_has_it(gpu, tmp_path, card, kinds):
+    gpu.compute_capability = card
+    study = Study(tmp_path, models.mlp(width=64), shapes={"x": "2x64"})
+    knobs = knobs_of({"tuner_options": study.backend.set_up(tmp_path).knobs})
+    assert {*knobs["-precision"].values} & {"bf16", "int4_weights", "fp8"} == kinds
+
+
+@pytest.mark.parametrize("version, routeless", [("11.4.0.106", False), ("10.16.1", True)])
+def test_a_run_says_what_it_cannot_try(study, monkeypatch, version, routeless):
+    monkeypatch.setenv("FAKE_TENSORRT_VERSION", version)
+    notes = " ".join(study.backend.set_up(study.folder).notes)
+    assert ("has no build routes" in notes) == routeless and "`trtexec --fp16`" in notes

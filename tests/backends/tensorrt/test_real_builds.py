@@ -142,7 +142,7 @@ def test_each_precision_builds_and_keeps_the_models_types(trt, tmp_path, name, k
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     inner = {layer.get_output(0).dtype.name for layer in layers}
     wanted = {"fp16": {"HALF"}, "bf16": {"BF16"}, "mixed": {"HALF", "BF16", "INT8"}}
-    assert inner & {"HALF", "BF16", "INT8"} == wanted.get(kind, {"INT8"})
+    assert inner & {"HALF", "BF16", "INT8"} == wanted.get(kind, {"HALF", "INT8"})
     assert network.get_input(0).dtype.name == network.get_output(0).dtype.name == "FLOAT"
 
 

@@ -23,7 +23,7 @@ def assign(flow: Flow, layout: Layout, route: Mapping[str, str]) -> Assignment:
     choices, placements, found = layout.choices(route), layout.placements(route), Assignment()
     owners: dict[int, str] = {}
     # A part with no heavy operator, such as a table of embeddings, goes with the next that has one.
-    light = choices[layout.tunable[-1].knob]
+    light = choices[layout.tunable[-1].knob] if layout.tunable else KEEP
     for part, listed in reversed(list(zip(cut(flow), layout.parts, strict=True))):
         light = choices.get(listed.knob, light)
         found.floats.update({made_by(flow.nodes[at])[0]: light for at in part.nodes})

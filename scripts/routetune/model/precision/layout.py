@@ -7,7 +7,7 @@ from onnx import ModelProto, NodeProto, helper
 
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.flow import Flow
-from routetune.model.precision.placement import RESIDUAL, Site, sites_of
+from routetune.model.precision.placement import PATCHES, RESIDUAL, Site, sites_of
 from routetune.model.precision.target import Target
 from routetune.space.precision import KEEP, KINDS, ROOT, Layout, Operator, Part
 
@@ -80,6 +80,8 @@ def _operator(flow: Flow, node: NodeProto, knob: str, target: Target, shapes: Sh
 def _default(flow: Flow, site: Site, shapes: Shapes) -> str:
     if site.name == RESIDUAL:  # a transformer's has outliers, which 8 bits serve badly
         return "on" if "Conv" in flow.nodes[flow.maker[site.operator]].op_type else "off"
+    if site.name == PATCHES:
+        return "auto"
     queries, keys = (shapes.get(name, (0, 0)) for name in flow.nodes[site.at].input)
     fuses = min(len(queries), len(keys)) > 1 and queries[-1] in _FUSED_HEADS
     return "auto" if fuses and queries[-2] > 1 and keys[-1] <= _FUSED_KEYS else "off"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from onnx import TensorProto
 
 from routetune.model.parts.flow import Flow
 
-RESIDUAL, ATTENTION = "residual", "attention"
+RESIDUAL, ATTENTION, PATCHES = "residual", "attention", "patches"
 _EPILOGUE = ("Add", "BatchNormalization", "Dropout", "Identity", "Mul")  # with constants alone
 _AROUND_SOFTMAX = ("Add", "Cast", "Div", "Dropout", "Identity", "Mul", "Reshape", "Where")
 _REACH = 24  # nodes between one of attention's products and the projection that follows it
@@ -23,7 +24,7 @@ class Site:
 
 def sites_of(flow: Flow) -> list[Site]:
     heavy = set(flow.lowerable)
-    sites = [*_residuals(flow, heavy), *_attentions(flow, heavy)]
+    sites = [*_residuals(flow, heavy), *_attentions(flow, heavy), *_patches(flow, heavy)]
     return [site for site in sites if all(_is_plain(flow, site.at, at) for at in site.inputs)]
 
 
@@ -78,6 +79,14 @@ def _attentions(flow: Flow, heavy: set[int]) -> Iterator[Site]:
         projection = next((flow.nodes[n].output[0] for n in after if n in heavy), "")
         if [flow.nodes[n].op_type for n in products] == ["MatMul", "MatMul"]:
             yield from (Site(ATTENTION, n, (0, 1), projection) for n in products)
+
+
+def _patches(flow: Flow, heavy: set[int]) -> Iterator[Site]:
+    """A convolution's result that becomes tokens is otherwise written out twice on its way."""
+    for at in sorted(at for at in heavy if flow.nodes[at].op_type == "Conv"):
+        after = list(islice(_following(flow, at), 2))
+        if [flow.nodes[n].op_type for n in after] == ["Reshape", "Transpose"]:
+            yield Site(PATCHES, after[0], (0,), flow.nodes[at].output[0])
 
 
 def _following(flow: Flow, at: int) -> Iterator[int]:

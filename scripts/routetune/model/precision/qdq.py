@@ -23,6 +23,8 @@ from routetune.model.tensors import Array, Tensors, dtype_named
 from routetune.space.precision import KEEP, KINDS, Kind
 
 _LARGEST = {"int8": 127, "int4": 7, "float8_e4m3fn": 448}
+# FP8 is as precise over 15 octaves, so two of them go to inputs that are larger than the samples.
+_FP8_HEADROOM = 4
 _SUBNORMAL_BITS = 4  # the fewest that a tensor's largest scale may be left with
 
 
@@ -99,8 +101,10 @@ class _Writer:
                 peak, inverse = peak / self._factors[source], 1 / self._factors[source]
                 source = self._add("Mul", source, self._store(f"{source}/smoothing", inverse))
                 self.floats[source] = around
-            elif kind.dtype == "int8":  # a float's step grows with it, so FP8 gains nothing
+            elif kind.dtype == "int8":
                 peak = peak * best_share(self._counts[source], float(peak.max()))
+            else:
+                peak = peak * _FP8_HEADROOM
             self._shared[key] = self._pair(source, _scales(peak.max(), kind, around), kind)
         return self._shared[key]
 

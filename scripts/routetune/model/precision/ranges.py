@@ -83,7 +83,7 @@ def _overflowing(flow: Flow, masks: Collection[str], probe: Prober) -> set[int]:
 
 
 def _normalizations(flow: Flow) -> set[int]:
-    """From the square that is summed, up to the node that divides by the result."""
+    """From the mean or the square that is summed, up to the node that divides by the result."""
     nodes, statistics = set[int](), set[str]()
     for at in flow.trunk:
         node = flow.nodes[at]
@@ -92,13 +92,22 @@ def _normalizations(flow: Flow) -> set[int]:
         squares &= node.op_type == "Pow" or node.input[0] == node.input[-1]
         summed = (flow.nodes[reader].op_type in _SUMS for reader in flow.readers[node.output[0]])
         if node.op_type in _SUMS_OF_SQUARES or (squares and any(summed)):
-            nodes.add(at)
+            nodes |= {at, *_centring(flow, node.input[0])}
             statistics.update(made_by(node))
         elif statistics.intersection(varying) and node.op_type not in HEAVY:
             nodes.add(at)
             if statistics.issuperset(_floats(flow, varying)):
                 statistics.update(_floats(flow, made_by(node)))
     return nodes
+
+
+def _centring(flow: Flow, name: str) -> list[int]:
+    """The mean and its subtraction, if they make the tensor. A builder fuses them with the rest."""
+    if (at := flow.maker.get(name)) is not None and flow.nodes[at].op_type == "Sub":
+        mean = flow.maker.get(flow.nodes[at].input[1])
+        if mean is not None and flow.nodes[mean].op_type in _SUMS:
+            return [mean, at]
+    return []
 
 
 def _near_constants(flow: Flow, dtype: str, masks: Collection[str], probe: Prober) -> set[int]:
