@@ -161,7 +161,7 @@ def test_a_whole_trial_finds_the_faster_route(gpu, tmp_path, mode):
     assert study.backend.memory_in_use() == 0 and not gpu.graphs
 
 
-def test_only_a_policys_timing_cache_brings_the_same_kernels(study, capsys):
+def test_only_a_policys_timing_cache_brings_the_same_kernels(gpu, study, capsys):
     def kernels(folder):
         return json.loads((folder / "engine.plan").read_bytes().partition(b"\n")[0])["kernels"]
 
@@ -171,7 +171,7 @@ def test_only_a_policys_timing_cache_brings_the_same_kernels(study, capsys):
     workload = replace(study.backend.workload, timing_cache=str(cache))
     study.backend = type(study.backend)(study.backend.settings, study.folder, workload)
     assert kernels(study.build()) == kernels(first)
-    cache.write_text(cache.read_text().replace("Imaginary", "Another"))
+    gpu.name = "Another GPU"
     assert kernels(study.build()) != kernels(first)
     assert "The kernels are chosen afresh" in capsys.readouterr().out
 
