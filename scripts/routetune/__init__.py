@@ -9,5 +9,8 @@ from routetune.space.space import Space
 # These libraries report their use unless told not to before they start. Every step inherits this.
 for _switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):
     os.environ.setdefault(_switch, "1")
+# Users of a Hub mirror set this to years, which overflows the HTTP client's poll beyond 24 days.
+if (_wait := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_wait), 24 * 3600))
 
 __all__ = ["ExpressionError", "Result", "Space", "optimize"]
