@@ -7,7 +7,7 @@ from routetune.search.loop import Result, optimize
 from routetune.space.space import Space
 
 # These libraries report their use unless told not to before they start. Every step inherits this.
-for _switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"):
+for _switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"):
     os.environ.setdefault(_switch, "1")
 # Users of a Hub mirror set this to years, which overflows the HTTP client's poll beyond 24 days.
 if (_wait := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():

@@ -12,7 +12,7 @@ from tests.project import REFERENCES
 
 
 class TestOurBackEnds(BackendContract):
-    @pytest.fixture(params=["onnxruntime", "tensorrt", "trtexec", "cuda", "opencl"])
+    @pytest.fixture(params=["onnxruntime", "openvino", "tensorrt", "trtexec", "cuda", "opencl"])
     def config(self, request, project, monkeypatch):
         backend = request.param
         if backend == "trtexec":

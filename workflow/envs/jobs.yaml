@@ -15,7 +15,7 @@ dependencies:
       - huggingface_hub>=1.0
       - jinja2>=3.1
       - jsonschema>=4.20
-      - ml_dtypes>=0.5
+      - ml_dtypes>=0.5,<0.7
       - msgspec>=0.19
       - numpy>=2.0
       - onnx>=1.19

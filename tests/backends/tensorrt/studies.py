@@ -85,8 +85,8 @@ class Scene:
     samples: list = field(default_factory=list)
     config: dict = field(default_factory=dict)
 
-    def study(self, folder):
-        return Study(folder, self.model(), self.samples, **self.config)
+    def study(self, folder, **config):
+        return Study(folder, self.model(), self.samples, **self.config | config)
 
 
 def identity(dtype):
@@ -158,7 +158,7 @@ SCENES = {
 }
 
 
-def with_defaults(folder, **given):
+def with_defaults(folder, config=None, **given):
     """`heat` and `axis` have stored values, and its samples have both."""
     nodes = [
         helper.make_node("Div", ["x", "heat"], ["scaled"]),
@@ -166,7 +166,7 @@ def with_defaults(folder, **given):
     ]
     stored = {"heat": np.float32([2]), "axis": np.array([0])}
     inputs = [("x", FLOAT, [4]), ("heat", FLOAT, ["n"]), ("axis", INT64, [1]), ("idle", FLOAT, [1])]
-    study = Study(folder, models.make(nodes, inputs, [("y", FLOAT, [1])], stored))
+    study = Study(folder, models.make(nodes, inputs, [("y", FLOAT, [1])], stored), **config or {})
     for path in (study.backend.case.timed, *study.backend.case.samples):
         tensors.save(Path(path), tensors.load(Path(path)) | stored | given)
     return study

@@ -19,7 +19,7 @@ from routetune.model.precision.probing import Prober
 from routetune.model.precision.target import Target
 from routetune.model.prepare import prepare_case
 
-_GRAPHS = 2  # raise it when a route comes to another graph for a GPU's builder than it did
+_GRAPHS = 2  # raise it when a route comes to another graph for a compiler of Q/DQ than it did
 
 
 def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: bool) -> Workload:
@@ -35,7 +35,8 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
     checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
     real = bool(settings.inputs) or case.score is not None
     own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
-    shapes = _shapes(case, Cpu(scratch, threads=settings.threads)) if target.inputs_only else {}
+    on_gpu = target.inputs_only and not target.on_cpu
+    shapes = _shapes(case, Cpu(scratch, threads=settings.threads)) if on_gpu else {}
     return Workload(
         identity={
             "case": case.digest,

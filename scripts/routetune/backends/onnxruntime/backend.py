@@ -1,17 +1,13 @@
 """An engine here is the optimized ONNX file with its run-time options, and a portable model."""
 
-import ctypes
-import platform
-import re
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import onnxruntime as ort
-import psutil
 
 from routetune.backends.base import PORTABLE, Identity
-from routetune.backends.in_process import InProcess, Runner, Target
+from routetune.backends.in_process import Runner, Target
+from routetune.backends.in_process.cpu import OnCpu, processor
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.backends.onnxruntime.runner import SessionRunner
@@ -24,7 +20,7 @@ from routetune.space.knobs import database
 _FRAME = "frame.onnx"
 
 
-class OnnxRuntime(InProcess):
+class OnnxRuntime(OnCpu):
     engine_file = "model.onnx"
     takes_seeds = True
     beside_engine = (
@@ -43,8 +39,7 @@ class OnnxRuntime(InProcess):
         return Identity(self.environment(), database(ort.__version__, listed))
 
     def environment(self) -> dict[str, str]:
-        threads = str(self.settings.threads)
-        return {"device": _processor(), "threads": threads, "onnxruntime": ort.__version__}
+        return super().environment() | {"onnxruntime": ort.__version__}
 
     def build(self, route: dict[str, str], folder: Path) -> None:
         names = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]
@@ -65,7 +60,7 @@ class OnnxRuntime(InProcess):
         unsigned = (shared / PORTABLE / "unsigned.onnx").exists()
         portable = {**optimizers, "unsigned": "unsigned.onnx" if unsigned else "model.onnx"}
         write_json(folder / PORTABLE / "optimizers.json", portable, indent=2)
-        machine = {"device": _processor()} | load.machine(folder)
+        machine = {"device": processor()} | load.machine(folder)
         write_json(folder / "tuned_on.json", machine, indent=2)
 
     def _optimize(
@@ -90,11 +85,6 @@ class OnnxRuntime(InProcess):
 
     def open(self, folder: Path) -> Runner:
         return SessionRunner(folder, self.scratch)
-
-    def memory_in_use(self) -> int:
-        with suppress(AttributeError):  # only glibc holds on to freed memory, and has this
-            ctypes.CDLL(None).malloc_trim(0)
-        return int(psutil.Process().memory_info().rss)
 
     def _shared(self, source: Path) -> Path:
         """What all builds from one file have in common. A derived model's goes when that does."""
@@ -129,15 +119,3 @@ def _link(source: str, target: str) -> None:
         Path(target).hardlink_to(source)
     except OSError:  # some file systems have none
         shutil.copyfile(source, target)
-
-
-def _processor() -> str:
-    """Virtual machines give one name to several generations, so the model number is added."""
-    try:
-        text = Path("/proc/cpuinfo").read_text()
-    except OSError:
-        return platform.processor() or platform.machine()
-    first = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", text.split("\n\n")[0], re.MULTILINE))
-    keys = ("cpu family", "model", "CPU implementer", "CPU part")
-    numbers = ", ".join(f"{key} {first[key]}" for key in keys if key in first)
-    return f"{first.get('model name', platform.machine())} ({numbers})"

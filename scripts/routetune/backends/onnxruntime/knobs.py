@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 
+from routetune.backends.in_process.cpu import threads_knob
 from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.space.knobs import Knob, Risk
 
@@ -47,8 +48,7 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     yield _switch("-prepack", "on", "Lay out weights for the kernels when loading.")
     yield _switch("-spin", "on", "Let idle threads spin instead of sleeping.")
     yield Knob("-block_base", "0", ("0", "4"), "Hand out work in shrinking blocks. 0: even ones.")
-    counts = sorted({2**power for power in range(threads.bit_length())} | {threads})
-    yield Knob("-threads", str(threads), tuple(map(str, counts)), "Threads within an operator.")
+    yield threads_knob(threads)
     yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
     yield Knob(
         "-int8",

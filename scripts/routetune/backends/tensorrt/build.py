@@ -9,7 +9,7 @@ from typing import Any
 import tensorrt as trt
 
 from routetune.backends.base import TIMING_CACHE
-from routetune.backends.tensorrt.inputs import Inputs
+from routetune.backends.in_process.inputs import Inputs
 from routetune.backends.tensorrt.knobs import apply_route
 from routetune.backends.tensorrt.library import IS_RTX, LOG, NAME, VERSION, builder, new_config
 from routetune.backends.tensorrt.load import ENGINE, PLUGINS, TUNED_ON, load_plugins
@@ -35,7 +35,7 @@ def build_engine(
 ) -> None:
     try:
         _install_plugins(case, folder)
-        inputs = Inputs(case, scratch, _parses)
+        inputs = Inputs(case, scratch, "TensorRT", _parses)
         config, cache = configured(route), None
         if IS_RTX:  # it times no kernels as it builds, and so has no timing cache
             _aim(config, device["compute_capability"])

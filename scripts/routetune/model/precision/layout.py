@@ -72,7 +72,8 @@ def _operator(flow: Flow, node: NodeProto, knob: str, target: Target, shapes: Sh
 
     kinds = list(filter(has, target.kinds))
     rows = math.prod(shapes[node.input[0]][:-1]) if node.input[0] in shapes else None
-    slowed = [k for k in kinds if target.inputs_only and _is_slowed(node, dims, rows, k)]
+    on_gpu = target.inputs_only and not target.on_cpu
+    slowed = [k for k in kinds if on_gpu and _is_slowed(node, dims, rows, k)]
     dynamic = type_ in target.dynamic
     return Operator(knob, node.op_type, node.output[0], math.prod(dims), kinds, dynamic, slowed)
 

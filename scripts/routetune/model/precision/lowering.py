@@ -65,8 +65,9 @@ class Lowering:
         """The model is anchored."""
         flow, floats = Flow(self._recent_enough(model, wanted)), wanted.floats
         if wanted.quantized and self._target.inputs_only:
+            seven_bits = self._target.on_cpu and quantizers.products_overflow()
             paired, added = with_qdq(
-                flow, wanted, self._prober(flow).values, partial(self._constant, flow)
+                flow, wanted, self._prober(flow).values, partial(self._constant, flow), seven_bits
             )
             flow, floats = Flow(paired), floats | added
         elif pieces := self._quantized(flow, wanted.quantized):

@@ -33,16 +33,20 @@ def with_qdq(
     assignment: Assignment,
     values: Callable[[Collection[str]], Iterable[Tensors]],
     constant: Callable[[str], Array],
+    seven_bits: bool,
 ) -> tuple[onnx.ModelProto, dict[str, str]]:
     """The model, still in float32, and the 16-bit kind of each node that is added for smoothing."""
-    writer = _Writer(flow, assignment, constant)
+    writer = _Writer(flow, assignment, constant, seven_bits)
     writer.calibrate(values)
     return writer.write(), writer.floats
 
 
 class _Writer:
-    def __init__(self, flow: Flow, wanted: Assignment, constant: Callable[[str], Array]) -> None:
+    def __init__(
+        self, flow: Flow, wanted: Assignment, constant: Callable[[str], Array], seven_bits: bool
+    ) -> None:
         self._flow, self._wanted, self._constant = flow, wanted, constant
+        self._spare = 2 if seven_bits else 1  # how many times its weights' range a scale spans
         self._model = flow.in_order()
         self._taken = all_names(self._model.graph)
         self._nodes: list[NodeProto] = []
@@ -123,7 +127,7 @@ class _Writer:
         # The output channels of a grouped ConvTranspose lie along no one axis.
         whole = node.op_type == "ConvTranspose" and given.get("group", 1) > 1
         others = tuple(at for at in range(weights.ndim) if whole or at != axis)
-        scales = _scales(np.abs(weights).max(others), kind, around)
+        scales = _scales(self._spare * np.abs(weights).max(others), kind, around)
         # They stay floats, since TensorRT cannot split a fused QKV product of 8-bit constants.
         self._shared[key] = self._pair(self._store(name, weights), scales, kind, axis=axis)
         return self._shared[key]

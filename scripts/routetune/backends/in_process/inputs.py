@@ -1,4 +1,4 @@
-"""Gives an engine the model's optional inputs, which TensorRT's parser would take for constants."""
+"""Gives an engine the model's optional inputs, which a parser would take for constants."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -18,8 +18,10 @@ from routetune.model.parts.weights import default_values, read, save
 class Inputs:
     """`parses` says whether the parser takes a file. It needs some operands to be constant."""
 
-    def __init__(self, case: Case, scratch: Path, parses: Callable[[Path], bool]) -> None:
-        self._case, self._scratch, self._parses = case, scratch, parses
+    def __init__(
+        self, case: Case, scratch: Path, runtime: str, parses: Callable[[Path], bool]
+    ) -> None:
+        self._case, self._scratch, self._runtime, self._parses = case, scratch, runtime, parses
         self._model = read(Path(case.model))
         stored = default_values(self._model)
         taken = self._most(list(stored), [])
@@ -51,14 +53,13 @@ class Inputs:
     def _check_unchanged(self, constants: tensors.Tensors) -> None:
         if not constants or not self._parses(Path(self._case.model)):
             return  # the build says what the parser has against the model
-        print(
-            f"TensorRT needs {', '.join(constants)} to be constant, so the engine lacks that input."
-        )
+        names = ", ".join(constants)
+        print(f"{self._runtime} needs {names} to be constant, so the engine lacks that input.")
         for path in (self._case.timed, *self._case.samples):
             sample = tensors.load(Path(path))
             for name, value in constants.items():
                 if not np.array_equal(sample.get(name, value), value):
                     raise ConfigError(
-                        f"TensorRT needs the input '{name}' to be constant, but a sample gives it "
-                        "another value than the model stores. Leave it out of the samples."
+                        f"{self._runtime} needs the input '{name}' to be constant, but a sample "
+                        "gives it another value than the model stores. Leave it out of the samples."
                     )
