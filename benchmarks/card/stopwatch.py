@@ -51,7 +51,7 @@ class Work:
     def ms(self, launches):
         began = time.perf_counter()
         for _ in range(launches):
-            cu.cuGraphLaunch(self.graph, self.stream)
+            call(cu.cuGraphLaunch, self.graph, self.stream)
         call(cu.cuStreamSynchronize, self.stream)
         return (time.perf_counter() - began) * 1000 / launches
 
@@ -87,7 +87,7 @@ class Engine(Work):
         loader = runpy.run_path(str(folder / "load.py"))
         self.engine = loader["load"]()
         self.context = loader["create_context"](self.engine)
-        for name, array in sample.items():
+        for name, array in (pair for pair in sample.items() if pair[0] in list(self.engine)):
             self.context.set_input_shape(name, array.shape)
             self.context.set_tensor_address(name, self.place(name, array))
         self.names = [name for name in self.engine if name not in sample]

@@ -34,6 +34,7 @@ def test_a_graph_is_written_with_no_device_and_nothing_else_is(shell, net):
         ("--route=-precision=fp16 -o net.onnx --force", "is an input"),
         ("--route=-precision=[fp16|bf16] -o new.onnx", "one value"),
         ("--route=-precision=int9 -o new.onnx", "int9"),
+        ("'--route=-precison=int8 -precision:0=fp16' -o new.onnx", "Did you mean -precision"),
         ("--route=-copy_ppg=off -o new.onnx", "sets no precision"),
         ("--route=-precision=fp16 -o missing/new.onnx", "a folder that exists"),
     ],
@@ -45,3 +46,11 @@ def test_a_refusal_names_its_cause_and_changes_no_file(shell, net, refusal, rest
     before = files()
     assert words in refusal(f"{LINE} {rest}")
     assert files() == before
+
+
+def test_a_config_is_never_replaced_and_a_kind_that_no_operator_takes_is_refused(shell, refusal):
+    models.save(gpu_models.decoding_step()[0], shell.folder / "step.onnx")
+    (shell.folder / "step.yaml").write_text("{model: step.onnx, backend: tensorrt}")
+    line = "routetune convert step.yaml --force -o step.yaml --route=-precision="
+    assert "step.yaml is an input" in refusal(f"{line}fp16")
+    assert "No operator would be in int8" in refusal(f"{line}int8")

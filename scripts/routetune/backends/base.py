@@ -36,6 +36,8 @@ class Workload:
     confirms: bool = False  # whether an engine must pass `Backend.confirm` before it can win
     own_check: bool = False  # whether outputs are checked here, and not by another program
     outputs: list[str] | None = None  # to have losses, where the check may leave some out
+    # The shares of its multiplications with and without a precision knob.
+    reach: dict[str, float] = field(default_factory=dict)
     timing_cache: str | None = None  # the file that a policy's own build left, if one is applied
 
 

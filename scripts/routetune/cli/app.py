@@ -115,7 +115,8 @@ def convert(
     """
     from routetune.cli.convert import convert
 
-    convert(config_of([model], shapes=shapes, inputs=inputs, backend=backend), route, output, force)
+    config = config_of([model], shapes=shapes, inputs=inputs, backend=backend)
+    convert(config, route, output, force, Path(model))
 
 
 @app.command(context_settings=_DASHED_ARGUMENTS)

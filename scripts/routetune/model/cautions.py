@@ -1,9 +1,11 @@
 """What the user must know of a study whose check or timing says less than usual."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from routetune.measure.settings import Accuracy
 from routetune.model.case import Case
+
+REACHED, IN_A_BODY = "reached", "inside an If, a Loop or a Scan"
 
 
 def cautions(
@@ -39,6 +41,13 @@ def cautions(
             "same series of numbers."
         )
     return notes
+
+
+def reach_sentence(shares: Mapping[str, float]) -> str:
+    """`shares` are by REACHED, or by the reason against."""
+    reached = f"{shares.get(REACHED, 0):.0%} of the model's multiplications have a precision knob"
+    rest = [f"{s:.0%} are {why}" for why, s in shares.items() if why != REACHED and s >= 0.005]
+    return f"{reached}{'; ' * bool(rest)}{', and '.join(rest)}."
 
 
 def _listed(names: Iterable[str]) -> str:

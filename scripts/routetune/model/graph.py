@@ -46,12 +46,30 @@ def optional_inputs(model: onnx.ModelProto) -> list[Port]:
 
 
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
-    return [_port(value) for value in model.graph.output]
+    """A sequence, a map or an optional is checked as one tensor of all its elements."""
+    return [
+        _port(value) if _is_tensor(value.type) else Port(value.name, _element(value.type), None)
+        for value in model.graph.output
+    ]
+
+
+def _is_tensor(kind: onnx.TypeProto) -> bool:
+    return kind.WhichOneof("value") in ("tensor_type", None)
+
+
+def _element(kind: onnx.TypeProto) -> str:
+    if _is_tensor(kind):
+        return dtype_name(kind.tensor_type.elem_type or onnx.TensorProto.FLOAT)
+    if kind.HasField("map_type"):
+        return _element(kind.map_type.value_type)
+    return _element(
+        (kind.sequence_type if kind.HasField("sequence_type") else kind.optional_type).elem_type
+    )
 
 
 def _port(value: onnx.ValueInfoProto) -> Port:
-    if value.type.WhichOneof("value") not in ("tensor_type", None):
-        raise ConfigError(f"'{value.name}' is a sequence, map or optional. Only tensors work.")
+    if not _is_tensor(value.type):
+        raise ConfigError(f"The input '{value.name}' is a sequence, map or optional, not a tensor.")
     tensor = value.type.tensor_type
     dims = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"

@@ -22,10 +22,11 @@ from routetune.model.graph import (
     optional_inputs,
     outputs_of,
     random_nodes,
+    subgraphs_of,
     weights_of,
 )
 from routetune.model.padding import padded_outputs
-from routetune.model.parts.flow import Flow, made_by
+from routetune.model.parts.flow import HEAVY, Flow, inlined, made_by
 from routetune.model.parts.weights import anchor, default_values, save
 from routetune.model.sample_sets import mixed, sample_set, split
 from routetune.model.samples import Samples
@@ -40,7 +41,7 @@ def prepare_case(
     """The model comes without its external weights, and anchored to them."""
     model, files = read_model(str(settings.model))
     folder, plugins = folder.absolute(), [_plugin(plugin) for plugin in settings.plugins]
-    anchor(model, files[0].parent)
+    model = inlined(written_so := anchor(model, files[0].parent))
     ports, outputs = [*inputs_of(model), *optional_inputs(model)], outputs_of(model)
     check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
     read = Samples(settings, ports, outputs, default_values(model))
@@ -48,7 +49,8 @@ def prepare_case(
     random = sorted({node.op_type for node in random_nodes(model)})
     if seeded := bool(random and settings.accuracy.seed is not None):
         _seed(model, settings.accuracy.seed or 0)
-    built_from = save(model, folder / "prepared.onnx") if seeded or unlisted else files
+    changed = seeded or unlisted or model is not written_so
+    built_from, flow = save(model, folder / "prepared.onnx") if changed else files, Flow(model)
     types = {port.name: port.dtype for port in ports}
     scoring = Scoring(
         settings, built_from[0], plugins if runtime_plugins else [], types, read.fixed
@@ -71,6 +73,8 @@ def prepare_case(
     contents += [["split"]] if seeded and real else []
     contents += [scoring.identity] if scoring.identity else []
     contents += [["unlisted"]] if unlisted and model.ir_version > 4 else []
+    # Stored routes number the parts and operators that were found without these.
+    contents += [["reach"]] if model is not written_so or _has_unusual_operators(flow) else []
 
     def saved(kind: str, group: Iterable[Tensors]) -> list[str]:
         return [str(folder / name) for name in tensors.save_all(folder, kind, group)]
@@ -85,7 +89,7 @@ def prepare_case(
         if names.get(id(sample))
     }
     labels |= {f"made-{at}": _shapes(sample) for at, sample in enumerate([*few, *more])}
-    rows, flow = zip(points, weights, saved("mixed", each), strict=False), Flow(model)
+    rows = zip(points, weights, saved("mixed", each), strict=False)
     learned = {name for at in flow.trunk for name in made_by(flow.nodes[at])}
     case = Case(
         model_files=[str(path) for path in built_from],
@@ -116,6 +120,13 @@ def prepare_case(
         unlisted=unlisted,
     )
     return case, model
+
+
+def _has_unusual_operators(flow: Flow) -> bool:
+    bodies = (body for node in nodes_of(flow.model) for body in subgraphs_of(node))
+    unusual = flow.weights_first or not all(flow.nodes[at].output[0] for at in flow.heavy)
+    inner = any(node.op_type in HEAVY for body in bodies for node in body.node)
+    return bool(unusual) or inner or len(flow.types) > len(flow.onnx_types)
 
 
 def _references(read: Samples, samples: Sequence[Tensors]) -> list[Tensors]:

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from routetune.errors import ConfigError, RouteError
 from routetune.model import tensors
 from routetune.model.case import Case
-from routetune.model.tensors import Infer, Tensors
+from routetune.model.tensors import Array, Infer, Tensors
 
 _IN_A_NODE = "returned while running"
 _BAD_INDEX = re.compile(r"out of (data )?(bounds|range)|invalid ind(ex|ice)", re.IGNORECASE)
@@ -111,8 +113,17 @@ def _as_route_error(preface: str) -> Iterator[None]:
 
 def run_session(session: Any, inputs: Tensors) -> Tensors:
     names = [output.name for output in session.get_outputs()]
-    arrays = session.run(names, inputs)
-    return {
-        name: array.astype(str) if array.dtype == object else array
-        for name, array in zip(names, arrays, strict=True)
-    }
+    return dict(zip(names, map(_as_tensor, session.run(names, inputs)), strict=True))
+
+
+def _as_tensor(value: Any) -> Array:
+    """A map becomes a row in the order of its keys, and a sequence's items are stacked."""
+    if isinstance(value, dict):
+        value = np.array([value[key] for key in sorted(value)])
+        return value.astype(np.float32) if value.dtype == float else value
+    if value is None or isinstance(value, list):
+        items = [_as_tensor(item) for item in value or ()] or [np.zeros(0, np.float32)]
+        if len({item.shape for item in items}) == 1:
+            return np.stack(items)
+        return np.concatenate([item.ravel() for item in items])
+    return np.asarray(value.astype(str) if value.dtype == object else value)

@@ -23,7 +23,7 @@ from routetune.model.precision.sensitivity import Meter, analyze
 from routetune.model.precision.target import Target
 from routetune.model.shapes import spanning
 from routetune.model.tensors import Infer, Tensors
-from routetune.space.precision import Layout, Sensitivities
+from routetune.space.precision import ANALYZED, Layout, Sensitivities
 
 _ANALYZED_SAMPLES, _PART_SAMPLES = 8, 5
 _NUDGE = 1e-4
@@ -91,11 +91,15 @@ class Variants:
         some = own[:: max(1, len(own) // _ANALYZED_SAMPLES)][:_ANALYZED_SAMPLES]
         samples = list(_loaded([*some, *filter(self._case.is_made, self._case.samples)]))
         meter = Meter(accuracy, samples, self._case.padded)
-        return analyze(self._flow, self._layout, self._target, self._cpu, samples, meter)
+        return analyze(self._flow, self._layout, self._target, self._cpu, samples, meter, _report)
 
     @cached_property
     def _flow(self) -> Flow:
         return Flow(read(Path(self._case.model)))
+
+
+def _report(done: int, parts: int) -> None:
+    print(f"{ANALYZED} {done} of {parts} parts.")
 
 
 def _loaded(paths: Iterable[str]) -> Iterable[Tensors]:

@@ -16,6 +16,7 @@ from routetune.space.knobs import Knob
 
 ROOT, KEEP, INHERIT = "-precision", "keep", "inherit"
 SCREEN = "-screened_part"  # in a route that is tried on one part instead of the whole
+ANALYZED = "the sensitivity analysis has done"  # begins its lines of progress in a log
 _PLACEMENT = "-qdq"
 _PLACED = {
     "residual": "Whether the residual inputs of additions get Q/DQ",

@@ -1,16 +1,21 @@
 """Asks the device for its identity and knobs, which settle the study's identity and its space."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from routetune.backends.base import Identity, Setup
 from routetune.errors import ConfigError, ExpressionError, MachineError, RouteError, nearest
 from routetune.execution.remote import RemoteBackend
+from routetune.execution.supervise import log_tail
 from routetune.files import digest, write_record
 from routetune.measure.settings import CHECK, POOLED
 from routetune.search import SEARCHES
 from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of, read_database
-from routetune.space.precision import KEEP, Sensitivities
+from routetune.space.precision import ANALYZED, KEEP, Sensitivities
 from routetune.study.expression import settle
 from routetune.study.records import Probed
 from routetune.study.study import Study
@@ -21,6 +26,7 @@ _METHOD = 1
 # the store. The package's version is not enough, since a checkout's does not follow its code.
 _REVISION = 2
 REVISIONS = (_METHOD, _REVISION, CHECK)
+_SILENCE_S = 15
 
 
 def main(study: Study) -> None:
@@ -99,9 +105,27 @@ def _sensitivity(study: Study, backend: RemoteBackend) -> Sensitivities:
     name = "predictions" if study.workload.algorithm in POOLED else "regions"  # what it steers by
     if (stored := store.sensitivities.read(name)) is None:
         try:
-            stored = {"operators": backend.sensitivity(store.folder)}
+            with _showing_progress(study, backend.log):
+                stored = {"operators": backend.sensitivity(store.folder)}
         except RouteError as error:
             study.say(f"precision is tried for the whole model only, since its parts fail: {error}")
             return {}
         store.sensitivities.write(name, stored)
     return stored["operators"]
+
+
+@contextmanager
+def _showing_progress(study: Study, log: Path) -> Iterator[None]:
+    """A timer does it, since a process that forks its workers must not have threads."""
+
+    def show(*_: object) -> None:
+        lines = [line for line in log_tail(log).splitlines() if line.startswith(ANALYZED)]
+        study.say(lines[-1] if lines else "the sensitivity analysis is running.")
+
+    before = signal.signal(signal.SIGALRM, show)
+    signal.setitimer(signal.ITIMER_REAL, _SILENCE_S, _SILENCE_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -103,6 +103,8 @@ class Policies:
         descriptor = Descriptor.of(root["descriptor"])
         if descriptor.backend != self._settings.backend:
             raise ConfigError(f"it is for {descriptor.backend}, not {self._settings.backend}.")
+        if not any(part["children"] for part in root["children"]) and layout.operators:
+            return self._built(descriptor)  # an earlier release found no operator in this model
         if len(root["children"]) != len(layout.parts):
             counts = f"{len(root['children'])} parts, and this one has {len(layout.parts)}"
             raise ConfigError(f"it is for a model of {counts}.")

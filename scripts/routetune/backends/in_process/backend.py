@@ -1,5 +1,6 @@
 """A model's trial: its build at the route's precision, the check of its outputs, its timing."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -19,11 +20,21 @@ from routetune.measure.records import AccuracyRecord, TimingRecord
 from routetune.measure.tolerance import only_if_ruined
 from routetune.model import tensors
 from routetune.model.case import Case
+from routetune.model.cautions import reach_sentence
 from routetune.model.derived import Derived
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Infer, Tensors
 from routetune.space.expression import parse_terms
-from routetune.space.precision import KEEP, KINDS, SCREEN, Layout, Sensitivities, shapes_the_graph
+from routetune.space.precision import (
+    INHERIT,
+    KEEP,
+    KINDS,
+    SCREEN,
+    Layout,
+    Sensitivities,
+    is_precision,
+    shapes_the_graph,
+)
 
 _REPRODUCTIONS = 3
 
@@ -48,7 +59,9 @@ class InProcess(LoadingBackend):
         return []
 
     def set_up(self, kept: Path) -> Setup:
-        return self._references.set_up(self._derived_here, self.target, kept)
+        setup = self._references.set_up(self._derived_here, self.target, kept)
+        shares = self.workload.reach
+        return replace(setup, notes=[*setup.notes, *([reach_sentence(shares)] if shares else [])])
 
     def sensitivity(self, kept: Path) -> Sensitivities:
         return self._derived_here.sensitivities()
@@ -77,8 +90,11 @@ class InProcess(LoadingBackend):
         """The back end, over the model at a route's precision."""
         return self._of(self._derived.lowered(self.case, route))
 
-    def convert(self, expression: str, path: Path) -> list[Path]:
-        """Writes the model at the precision of a route, and lists its files. It needs no device."""
+    def convert(self, expression: str, path: Path) -> tuple[list[Path], Counter[str]]:
+        """Writes the model at the precision of a route, with no device.
+
+        Gives its files, and how many heavy operators have each kind.
+        """
         layout = self._derived.layout
         if not layout.operators:
             raise ConfigError("The model has no float32 operator to lower.")
@@ -90,12 +106,22 @@ class InProcess(LoadingBackend):
         choices = layout.choices(route)
         if set(choices.values()) <= {KEEP}:
             raise ConfigError("The route leaves every operator of this model as it is.")
+        counts = Counter(choices[one.knob] for one in layout.operators)
+        asked = [kind for knob, kind in route.items() if is_precision(knob) and kind != INHERIT]
+        for kind in (kind for kind in asked if KINDS[kind].quantized):
+            if not any(KINDS[got].plain == KINDS[kind].plain for got in counts):
+                example = next(one.knob for one in layout.operators if kind in one.kinds)
+                raise ConfigError(
+                    f"No operator would be in {kind}, since at the timed shapes it speeds up none. "
+                    "Give the sizes that you serve with --shapes, or name operators, as in "
+                    f"{example}={kind}."
+                )
         ranged = (one for one in layout.operators if KINDS[choices[one.knob]].calibrated)
         if not self.workload.samples and any(not one.dynamic for one in ranged):
             raise ConfigError(
                 "This precision is calibrated on real samples. Give them as --inputs."
             )
-        return self._derived.write_lowered(route, path)
+        return self._derived.write_lowered(route, path), counts
 
     def _of(self, case: Case) -> Self:
         return type(self)(self.settings, self.scratch, replace(self.workload, details=asdict(case)))

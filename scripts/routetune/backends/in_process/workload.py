@@ -13,9 +13,9 @@ from routetune.model import tensors
 from routetune.model.case import Case
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
-from routetune.model.parts.weights import read
 from routetune.model.precision.layout import layout_of
 from routetune.model.precision.probing import Prober
+from routetune.model.precision.reach import shares_of
 from routetune.model.precision.target import Target
 from routetune.model.prepare import prepare_case
 
@@ -36,7 +36,10 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
     real = bool(settings.inputs) or case.score is not None
     own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
     on_gpu = target.inputs_only and not target.on_cpu
-    shapes = _shapes(case, Cpu(scratch, threads=settings.threads)) if on_gpu else {}
+    cpu = Cpu(scratch, case.plugins if target.runtime_plugins else (), settings.threads)
+    flow = Flow(model)
+    layout = layout_of(model, target, _shapes(case, flow, cpu) if on_gpu else {})
+    tunes = settings.mode == "tuning"
     return Workload(
         identity={
             "case": case.digest,
@@ -52,16 +55,17 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
         lossy=accuracy.threshold is not None and real and (checks or bool(accuracy.evaluate)),
         operators=case.operators,
         details=asdict(case),
-        layout=asdict(layout_of(model, target, shapes)),
+        layout=asdict(layout),
+        reach=shares_of(flow, layout, cpu, tensors.load(Path(case.timed))) if tunes else {},
         samples=len(own) if real else 0,
         confirms=bool(case.held_out or accuracy.evaluate),
         own_check=True,
     )
 
 
-def _shapes(case: Case, cpu: Cpu) -> dict[str, tuple[int, ...]]:
+def _shapes(case: Case, flow: Flow, cpu: Cpu) -> dict[str, tuple[int, ...]]:
     """The largest that each input of a product has at any shape that is timed."""
-    flow, shapes = Flow(read(Path(case.model))), dict[str, tuple[int, ...]]()
+    shapes: dict[str, tuple[int, ...]] = {}
     products = (flow.nodes[at] for at in flow.trunk if flow.nodes[at].op_type in ("MatMul", "Gemm"))
     names = {name for node in products for name in node.input[:2]} - flow.constants
     timed = [shape["timed"] for shape in case.mix] or [case.timed]

@@ -1,11 +1,12 @@
 """An engine here is the optimized ONNX file with its run-time options, and a portable model."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import onnxruntime as ort
 
-from routetune.backends.base import PORTABLE, Identity
+from routetune.backends.base import PORTABLE, Identity, Setup
 from routetune.backends.in_process import Runner, Target
 from routetune.backends.in_process.cpu import OnCpu, processor
 from routetune.backends.onnxruntime import knobs, load
@@ -13,11 +14,13 @@ from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
 from routetune.files import digest, made_once, write_json
+from routetune.model.cautions import IN_A_BODY
 from routetune.model.interface import restore_interface
 from routetune.model.structure import parse_quickly
 from routetune.space.knobs import database
 
 _FRAME = "frame.onnx"
+_WORTH_LOWERING = 0.05  # of the multiplications
 
 
 class OnnxRuntime(OnCpu):
@@ -40,6 +43,13 @@ class OnnxRuntime(OnCpu):
 
     def environment(self) -> dict[str, str]:
         return super().environment() | {"onnxruntime": ort.__version__}
+
+    def set_up(self, kept: Path) -> Setup:
+        """Only `-int8` reaches the bodies of If and Loop, so it is swept where they matter."""
+        setup = super().set_up(kept)
+        if self.workload.reach.get(IN_A_BODY, 0) < _WORTH_LOWERING:
+            return setup
+        return replace(setup, knobs=[*setup.knobs, replace(knobs.INT8, swept=True).entry()])
 
     def build(self, route: dict[str, str], folder: Path) -> None:
         names = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]

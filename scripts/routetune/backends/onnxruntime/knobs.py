@@ -36,6 +36,15 @@ options = ort.SessionOptions()
 options.log_severity_level, options.intra_op_num_threads = 1, 1
 ort.InferenceSession(get_example("sigmoid.onnx"), options, ["CPUExecutionProvider"])
 """
+INT8 = Knob(
+    "-int8",
+    "off",
+    ("off", "on", "7bit"),
+    "Dynamic int8 for matrix products. 7bit weights avoid overflow on x86 without VNNI.",
+    "lossy",
+    swept=False,  # -precision covers it
+    attributes=("accuracy_depends_on_batch",),
+)
 
 
 def all_knobs(threads: int) -> Iterator[Knob]:
@@ -50,15 +59,7 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     yield Knob("-block_base", "0", ("0", "4"), "Hand out work in shrinking blocks. 0: even ones.")
     yield threads_knob(threads)
     yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
-    yield Knob(
-        "-int8",
-        "off",
-        ("off", "on", "7bit"),
-        "Dynamic int8 for matrix products. 7bit weights avoid overflow on x86 without VNNI.",
-        "lossy",
-        swept=False,  # -precision covers it
-        attributes=("accuracy_depends_on_batch",),
-    )
+    yield INT8
 
 
 def optimizers(route: Mapping[str, str]) -> Optimizers:

@@ -19,10 +19,12 @@ _REFUSED = {
     "bf16": (
         "MeanVarianceNormalization",
         "ConvTranspose",
+        "GlobalLpPool",
         "GRU",
         "HardSwish",
         "LpNormalization",
         "LpPool",
+        "Mish",
     ),
 }
 

@@ -51,7 +51,7 @@ def _stretches(flow: Flow, trunk: Sequence[int]) -> list[list[int]]:
     changes = [0] * (len(trunk) + 1)  # in the number of tensors that are still to be read
     born = {name: place[at] for at in trunk for name in made_by(flow.nodes[at])}
     for at in flow.heavy:  # a residual link may start before the first weights
-        born.setdefault(flow.nodes[at].input[0], place[at])
+        born.setdefault(flow.operands(at)[0], place[at])
     for name, start in born.items():
         readers = [reader for reader in flow.readers[name] if reader in place]
         if readers and not _broadcast(flow, readers):

@@ -18,7 +18,7 @@ def extract(
     made = [name for at in sorted(inside) for name in made_by(flow.nodes[at])]
     public = set(flow.outputs)
     shared = [name for name in made if name in public or not inside.issuperset(flow.readers[name])]
-    outputs = list(dict.fromkeys([*shared, *also]))
+    outputs = dict.fromkeys([*shared, *also])
     reads = dict.fromkeys([*(name for at in sorted(inside) for name in flow.reads[at]), *outputs])
     constants = {name: None for name in reads if name in flow.constants and name not in given}
     waiting = list(constants)
@@ -40,9 +40,8 @@ def extract(
     graph.input.extend(port(flow, name) for name in inputs)
     graph.output.extend(port(flow, name) for name in outputs)
     # Nothing could infer again the types that the model states for a custom operator's outputs.
-    inner = set(made) - set(outputs)
-    stated = (value.name for value in flow.model.graph.value_info)
-    graph.value_info.extend(port(flow, name) for name in stated if name in inner)
+    stated = [name for name in made if name in flow.stated and name not in outputs]
+    graph.value_info.extend(port(flow, name) for name in stated)
     return model
 
 
@@ -54,4 +53,5 @@ def extract_parts(flow: Flow, groups: Sequence[Collection[int]]) -> list[onnx.Mo
 
 
 def port(flow: Flow, name: str) -> onnx.ValueInfoProto:
-    return onnx.ValueInfoProto(name=name, type=flow.types.get(name))
+    declared = (value.type for value in flow.model.graph.output if value.name == name)
+    return onnx.ValueInfoProto(name=name, type=flow.types.get(name) or next(declared, None))

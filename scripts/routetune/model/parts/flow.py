@@ -9,11 +9,12 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
-from onnx import NodeProto, TensorProto, helper
+from onnx import NodeProto, TensorProto, helper, inliner
 
 from routetune.errors import ConfigError
 from routetune.model.graph import optional_inputs, subgraphs_of
 from routetune.model.interface import restore_interface
+from routetune.model.parts.contrib import complete_types
 
 HEAVY = ("MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "Attention")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -33,6 +34,7 @@ class Flow:
         optional = {port.name for port in optional_inputs(model)}
         self.weights = {t.name: t for t in graph.initializer if t.name not in optional}
         self.sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        self.stated = {value.name for value in graph.value_info}  # whose types the file has
         self.constants = {*self.weights, *self.sparse}  # with all that is computed from them alone
         self.working: list[int] = []  # the nodes that are not constant
         for at, node in enumerate(self.nodes):
@@ -45,7 +47,13 @@ class Flow:
 
     @cached_property
     def types(self) -> dict[str, onnx.TypeProto]:
-        """Of the tensors whose type is known. It is inferred without the large weights."""
+        """Of the tensors whose type is known."""
+        complete_types(self.model, self.nodes, types := dict(self.onnx_types))
+        return types
+
+    @cached_property
+    def onnx_types(self) -> dict[str, onnx.TypeProto]:
+        """Those that ONNX infers by itself, without the large weights."""
         model, graph = self.model, self.model.graph
         stored = self.weights.values()
         small = [t for t in stored if math.prod(t.dims) <= SMALL and not t.external_data]
@@ -60,7 +68,7 @@ class Flow:
         bare.graph.value_info.extend(graph.value_info)
         bare.functions.extend(model.functions)
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            bare = onnx.shape_inference.infer_shapes(bare)
+            bare = onnx.shape_inference.infer_shapes(bare, data_prop=True)
         values = [*bare.graph.value_info, *bare.graph.output, *inputs]
         return {value.name: value.type for value in values if value.type.tensor_type.elem_type}
 
@@ -91,10 +99,25 @@ class Flow:
             for at in self.working
             if (node := self.nodes[at]).op_type in HEAVY
             and len(node.input) > 1
-            and node.input[1] in self.constants
-            and node.output[0]
-            and len(self.dims(node.input[1])) > 1
+            and (table := self.operands(at)[1]) in self.constants
+            and len(self.dims(table)) > 1
         ]
+
+    @cached_property
+    def weights_first(self) -> set[int]:
+        """The products of a constant matrix and a tensor, in that order."""
+        return {
+            at
+            for at in self.working
+            if (node := self.nodes[at]).op_type == "MatMul"
+            and node.input[0] in self.constants
+            and len(self.dims(node.input[0])) == 2 <= len(self.dims(node.input[1]))
+        }
+
+    def operands(self, at: int) -> tuple[str, str]:
+        """A heavy node's activations and weights."""
+        first, second = self.nodes[at].input[:2]
+        return (second, first) if at in self.weights_first else (first, second)
 
     @cached_property
     def trunk(self) -> list[int]:
@@ -116,8 +139,8 @@ class Flow:
         return [
             at
             for at in self.heavy
-            if self.element_type(self.nodes[at].input[1]) == TensorProto.FLOAT
-            and {self.nodes[at].input[0], self.nodes[at].output[0]} <= self.types.keys()
+            if self.element_type(self.operands(at)[1]) == TensorProto.FLOAT
+            and {self.operands(at)[0], made_by(self.nodes[at])[0]} <= self.types.keys()
         ]
 
 
@@ -140,6 +163,12 @@ def frame_of(model: onnx.ModelProto) -> onnx.ModelProto:
         )
     )
     return frame
+
+
+def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model itself, unless a heavy operator is hidden in one of its local functions."""
+    hides = any(node.op_type in HEAVY for function in model.functions for node in function.node)
+    return inliner.inline_local_functions(model, convert_version=True) if hides else model
 
 
 def made_by(node: NodeProto) -> list[str]:

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from routetune.errors import ConfigError, RouteError
 from routetune.files import Json, file_digest, read_json, write_json
 from routetune.model import tensors
-from routetune.model.parts.flow import Flow, frame_of
+from routetune.model.parts.flow import Flow, frame_of, inlined, made_by
 from routetune.model.parts.join import join
 from routetune.model.parts.running import Chain, Cpu
 from routetune.model.parts.weights import anchor, read, save, self_contained, unite
@@ -46,7 +46,7 @@ class Index(TypedDict):
 
 def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: Path) -> Index:
     """Fills a new folder from a model's files, and gives its index."""
-    flow = Flow(read(files[0]))
+    flow = Flow(inlined(read(files[0])))
     chain = Chain(flow, cpu)
     (folder / "inputs").mkdir(parents=True)
     inputs: list[list[str]] = [[] for _ in chain.parts]
@@ -71,7 +71,7 @@ def split(files: Sequence[Path], samples: Sequence[Tensors], cpu: Cpu, folder: P
                 "tunable": bool(heavy),
                 "same_as": signatures.index(part.signature),
                 "nodes": len(part.nodes),
-                "operators": [{"type": n.op_type, "output": n.output[0]} for n in heavy],
+                "operators": [{"type": n.op_type, "output": made_by(n)[0]} for n in heavy],
                 "inputs": [port.name for port in model.graph.input],
                 "outputs": [port.name for port in model.graph.output],
                 "samples": inputs[number],

@@ -40,9 +40,11 @@ class Chain:
     def __init__(self, flow: Flow, cpu: Cpu) -> None:
         self.cuts = cut(flow)
         self.parts = extract_parts(flow, [part.nodes for part in self.cuts])
-        self._outputs, self._cpu = flow.outputs, cpu
+        self._cpu = cpu
         self._defaults = default_values(flow.model)
         self._opened: dict[int, Infer] = {}
+        self._last_read = {v.name: n for n, part in enumerate(self.parts) for v in part.graph.input}
+        self._last_read |= dict.fromkeys(flow.outputs, len(self.parts))
 
     def walk(self, samples: Sequence[Tensors]) -> Iterator[tuple[list[Tensors], list[Tensors]]]:
         """For each part, the tensors that are live before it runs, and its outputs."""
@@ -67,17 +69,19 @@ class Chain:
         return values
 
     def _carried(self, number: int, values: list[Tensors], made: list[Tensors]) -> list[Tensors]:
-        later = (value.name for part in self.parts[number + 1 :] for value in part.graph.input)
-        wanted = {*later, *self._outputs}
         return [
-            {name: array for name, array in (old | new).items() if name in wanted}
+            {
+                name: array
+                for name, array in (old | new).items()
+                if self._last_read.get(name, 0) > number
+            }
             for old, new in zip(values, made, strict=True)
         ]
 
 
 def fit(ports: Iterable[onnx.ValueInfoProto], samples: Sequence[Tensors]) -> None:
     """Gives each port its rank, and drops any size that an exporter stated and is not so."""
-    for port in ports:
+    for port in (port for port in ports if port.type.WhichOneof("value") in ("tensor_type", None)):
         shapes, tensor = {sample[port.name].shape for sample in samples}, port.type.tensor_type
         if len(ranks := set(map(len, shapes))) > 1:
             tensor.ClearField("shape")

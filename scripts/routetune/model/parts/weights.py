@@ -81,7 +81,7 @@ def save(model: onnx.ModelProto, path: Path, outside: bool = False) -> list[Path
 
     Weights that were external go to one file beside it, as do all large ones if `outside`.
     """
-    beside = path.with_suffix(".weights")
+    beside = path.with_name(f"{path.name.removesuffix('.onnx')}.weights")
     large = (t for t in model.graph.initializer if t.raw_data and math.prod(t.dims) > SMALL)
     moved = [*external_weights(model), *(large if outside else ())]
     if moved:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from onnx import ModelProto, NodeProto, helper
 
 from routetune.model.parts.cuts import cut
-from routetune.model.parts.flow import Flow
+from routetune.model.parts.flow import Flow, made_by
 from routetune.model.precision.placement import PATCHES, RESIDUAL, Site, sites_of
+from routetune.model.precision.ranges import MOVES
 from routetune.model.precision.target import Target
 from routetune.space.precision import KEEP, KINDS, ROOT, Layout, Operator, Part
 
@@ -27,10 +28,9 @@ def layout_of(model: ModelProto, target: Target, shapes: Shapes | None = None) -
     sites = sites_of(flow) if target.inputs_only else []
     for number, part in enumerate(cut(flow)):
         knob, inside = f"{ROOT}:{number}", set(part.nodes)
-        nodes = [flow.nodes[at] for at in part.nodes if at in lowerable]
         operators = [
-            _operator(flow, node, f"{knob}.{place}", target, shapes or {})
-            for place, node in enumerate(nodes)
+            _operator(flow, at, f"{knob}.{place}", target, shapes or {})
+            for place, at in enumerate(at for at in part.nodes if at in lowerable)
         ]
         usable = [operator for operator in operators if operator.kinds]
         quantizable = {one.tensor for one in usable if "int8" in one.kinds}
@@ -45,15 +45,18 @@ def attributes_of(node: NodeProto) -> dict[str, int]:
     return {one.name: helper.get_attribute_value(one) for one in node.attribute}
 
 
-def is_product(flow: Flow, node: NodeProto) -> bool:
+def is_product(flow: Flow, at: int) -> bool:
     """Whether it is rows times a matrix, with or without a bias."""
-    given = attributes_of(node)
+    given = attributes_of(node := flow.nodes[at])
     plain = given.get("alpha", 1) == given.get("beta", 1) == 1 and not given.get("transA")
-    return node.op_type in ("MatMul", "Gemm") and plain and len(flow.dims(node.input[1])) == 2
+    return (
+        node.op_type in ("MatMul", "Gemm") and plain and len(flow.dims(flow.operands(at)[1])) == 2
+    )
 
 
-def _operator(flow: Flow, node: NodeProto, knob: str, target: Target, shapes: Shapes) -> Operator:
-    product, dims = is_product(flow, node), flow.dims(node.input[1])
+def _operator(flow: Flow, at: int, knob: str, target: Target, shapes: Shapes) -> Operator:
+    node, product, (source, table) = flow.nodes[at], is_product(flow, at), flow.operands(at)
+    dims, turned = flow.dims(table), at in flow.weights_first
     type_ = "MatMul" if product else node.op_type
     quantizable = type_ in (*target.dynamic, *target.calibrated)
     quantizable &= product or node.op_type not in ("MatMul", "Gemm")
@@ -64,18 +67,22 @@ def _operator(flow: Flow, node: NodeProto, knob: str, target: Target, shapes: Sh
         if not kind.quantized:
             return node.op_type not in target.refused.get(name, ())
         if kind.weights_only:
-            depth = dims[attributes_of(node).get("transB", 0)]
+            depth = dims[attributes_of(node).get("transB", turned)]
             return quantizable and product and depth > 0 and depth % BLOCK == 0
         if name == "fp8":
             return quantizable and node.op_type != "ConvTranspose"
         return quantizable and (product or not (kind.smooth or kind.rows))
 
     kinds = list(filter(has, target.kinds))
-    rows = math.prod(shapes[node.input[0]][:-1]) if node.input[0] in shapes else None
+    rows = (
+        math.prod(shapes[source]) // max(shapes[source][-1 - turned], 1)
+        if source in shapes
+        else None
+    )
     on_gpu = target.inputs_only and not target.on_cpu
     slowed = [k for k in kinds if on_gpu and _is_slowed(node, dims, rows, k)]
     dynamic = type_ in target.dynamic
-    return Operator(knob, node.op_type, node.output[0], math.prod(dims), kinds, dynamic, slowed)
+    return Operator(knob, node.op_type, made_by(node)[0], math.prod(dims), kinds, dynamic, slowed)
 
 
 def _default(flow: Flow, site: Site, shapes: Shapes) -> str:
@@ -95,7 +102,8 @@ def _is_quantized(flow: Flow, node: NodeProto) -> bool:
         if (at := flow.maker.get(name := waiting.pop())) is not None:
             if flow.nodes[at].op_type == "DequantizeLinear":
                 return True
-            waiting += flow.reads[at] if name in flow.constants else []
+            moved = name in flow.constants or flow.nodes[at].op_type in MOVES
+            waiting += flow.reads[at] if moved else []
     return False
 
 

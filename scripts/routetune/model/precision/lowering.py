@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 import onnx
+import onnx.inliner
 from onnx import TensorProto
 
 from routetune.errors import RouteError
-from routetune.model.graph import opset_of
+from routetune.model.graph import nodes_of, opset_of
 from routetune.model.interface import restore_interface
 from routetune.model.parts.extract import extract
 from routetune.model.parts.flow import Flow, converted, frame_of, made_by
@@ -22,6 +23,7 @@ from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import array_of
 from routetune.model.precision import quantizers
 from routetune.model.precision.assignment import Assignment
+from routetune.model.precision.flipping import weights_second
 from routetune.model.precision.float16 import nodes_of_kind, to_16_bits, with_their_qdq
 from routetune.model.precision.layout import is_product
 from routetune.model.precision.probing import Prober
@@ -33,6 +35,7 @@ from routetune.model.tensors import Array, Tensors
 from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS
 
 _MOST_CALIBRATION = 64
+_REDEFINED = "GroupNormalization"  # in opset 21, and ONNX's converter does not adapt it
 # Between two int8 convolutions these stay in int8, which saves converting back and forth.
 _FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
 
@@ -45,7 +48,13 @@ def calibration_share(samples: Sequence[Tensors]) -> Sequence[Tensors]:
 def recent_enough(model: onnx.ModelProto, least: int) -> onnx.ModelProto:
     if opset_of(model) >= least:
         return model
+    if opset_of(model) < 21 <= least and any(n.op_type == _REDEFINED for n in nodes_of(model)):
+        raise RouteError(
+            f"This precision needs opset {least}, where {_REDEFINED} is another operator."
+        )
     try:
+        if model.functions:  # the converter would drop them
+            model = onnx.inliner.inline_local_functions(model, convert_version=True)
         convert = partial(onnx.version_converter.convert_version, target_version=least)
         recent = converted(Flow(model).in_order(), convert)
     except (RuntimeError, onnx.version_converter.ConvertError) as error:
@@ -63,7 +72,8 @@ class Lowering:
 
     def apply(self, model: onnx.ModelProto, wanted: Assignment) -> onnx.ModelProto:
         """The model is anchored."""
-        flow, floats = Flow(self._recent_enough(model, wanted)), wanted.floats
+        flow, wanted = weights_second(Flow(self._recent_enough(model, wanted)), wanted)
+        floats = wanted.floats
         if wanted.quantized and self._target.inputs_only:
             seven_bits = self._target.on_cpu and quantizers.products_overflow()
             paired, added = with_qdq(
@@ -96,7 +106,7 @@ class Lowering:
     def _recent_enough(self, model: onnx.ModelProto, wanted: Assignment) -> onnx.ModelProto:
         least, has_qdq = 11, False
         for node in model.graph.node:
-            kind = KINDS[wanted.quantized.get(node.output[0], KEEP)]
+            kind = KINDS[wanted.quantized.get(made_by(node)[0], KEEP)]
             has_qdq |= node.op_type == "DequantizeLinear" or (
                 kind.quantized and self._is_calibrated(node)
             )
@@ -112,8 +122,8 @@ class Lowering:
     def _quantized(self, flow: Flow, kinds: Mapping[str, str]) -> list["_Piece"]:
         groups: dict[tuple[bool, bool], list[int]] = defaultdict(list)
         for at in flow.lowerable:
-            if KINDS[kinds.get((node := flow.nodes[at]).output[0], KEEP)].quantized:
-                groups[is_product(flow, node), self._is_calibrated(node)].append(at)
+            if KINDS[kinds.get(made_by(node := flow.nodes[at])[0], KEEP)].quantized:
+                groups[is_product(flow, at), self._is_calibrated(node)].append(at)
         pieces = []
         for (products, calibrated), nodes in groups.items():
             if calibrated and not products:

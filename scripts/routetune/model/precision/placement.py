@@ -37,7 +37,7 @@ def _is_plain(flow: Flow, at: int, place: int) -> bool:
 def _residuals(flow: Flow, heavy: set[int]) -> Iterator[Site]:
     """With its other input quantized, an addition joins the 8-bit kernel before it."""
     carried = {name for at in flow.trunk for name in flow.nodes[at].output}
-    carried |= {flow.nodes[at].input[0] for at in heavy}
+    carried |= {flow.operands(at)[0] for at in heavy}
     for at in flow.trunk:
         node = flow.nodes[at]
         if node.op_type != "Add" or not carried.issuperset(node.input):
@@ -50,7 +50,7 @@ def _residuals(flow: Flow, heavy: set[int]) -> Iterator[Site]:
 
 
 def _size(flow: Flow, at: int) -> int:
-    return sum(flow.dims(flow.nodes[at].input[1]))
+    return sum(flow.dims(flow.operands(at)[1]))
 
 
 def _source(flow: Flow, name: str, heavy: set[int]) -> int | None:

@@ -34,6 +34,7 @@ def dynamic(model: onnx.ModelProto, folder: Path, seven_bits: bool) -> onnx.Mode
             per_channel=True,  # several times more accurate, at the same speed
             reduce_range=seven_bits,
             use_external_data_format=True,
+            extra_options={"EnableSubgraph": True, "MatMulConstBOnly": True},
         )
 
     return converted(model, lambda plain: _through_files(plain, folder, quantize))

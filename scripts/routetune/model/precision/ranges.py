@@ -25,10 +25,10 @@ _MARGIN = 4  # by which other inputs may take any other tensor beyond its peak o
 _PROBED = 8  # samples
 _SUMS = ("ReduceMean", "ReduceSum")
 _SUMS_OF_SQUARES = ("ReduceL2", "ReduceSumSquare")
-_MOVES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+MOVES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 # A tiny constant here keeps a divisor from 0, which matters on inputs that no sample need show.
 _GUARDS = ("Add", "Clip", "Max", "Sub", "Sum", "Where")
-_GUARDED = ("Div", "Log", "Mul", "Pow", "Reciprocal", "Sqrt", *_MOVES)
+_GUARDED = ("Div", "Log", "Mul", "Pow", "Reciprocal", "Sqrt", *MOVES)
 
 
 def masks_of(flow: Flow) -> set[str]:
@@ -37,7 +37,7 @@ def masks_of(flow: Flow) -> set[str]:
     scores: set[int] = set()  # the nodes whose result only a Softmax sees
     for at in reversed(flow.trunk):
         node = flow.nodes[at]
-        passes = node.op_type in ("Add", "Max", "Where", *_MOVES)
+        passes = node.op_type in ("Add", "Max", "Where", *MOVES)
         passes |= node.op_type in ("Div", "Mul") and node.input[1] in flow.constants
         readers = _value_readers(flow, node.output[0])
         ends = all(r in scores or flow.nodes[r].op_type == "Softmax" for r in readers)
@@ -182,7 +182,7 @@ def _constants(flow: Flow, probe: Prober) -> Iterator[tuple[str, Array]]:
                 value = array_of(value)
             yield node.output[0], np.asarray(value, np.float32)
         elif node.output[0] in flow.constants and not node.op_type.endswith("Linear"):
-            moved = node.op_type in _MOVES and _floats(flow, node.input[:1])
+            moved = node.op_type in MOVES and _floats(flow, node.input[:1])
             computed += [] if moved else [node.output[0]]
     with suppress(RouteError):  # the CPU does not run every model
         yield from next(iter(probe.values(computed))).items() if computed else ()

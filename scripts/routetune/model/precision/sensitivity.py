@@ -10,7 +10,7 @@ the conversion would narrow is rounded.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -35,30 +35,47 @@ from routetune.space.precision import FLOAT16_KINDS, KINDS, Layout, Operator, Se
 # The share of an operator's time that a kind is expected to save. Builds have the last word.
 _SAVED = {"float16": 0.5, "bfloat16": 0.5, "int8": 0.7, "float8_e4m3fn": 0.7, "int4": 0.8}
 _PASS = 12  # multiplications that take as long as reading and writing one element
+# Parts whose errors are run through the rest of the model. For those between, it is interpolated.
+_FOLLOWED = 26
 _ERROR, _EXACT = "/error", "/exact"
 _LARGEST_ERROR = 1e6  # stands for an error that is not finite
 
 
 def analyze(
-    flow: Flow, layout: Layout, target: Target, cpu: Cpu, samples: list[Tensors], meter: "Meter"
+    flow: Flow,
+    layout: Layout,
+    target: Target,
+    cpu: Cpu,
+    samples: list[Tensors],
+    meter: "Meter",
+    progress: Callable[[int, int], None] = lambda _done, _parts: None,
 ) -> Sensitivities:
     chain = Chain(flow, cpu)
     found: Sensitivities = {}
     exact_ends: list[Tensors] = []
     lowering = Lowering(target, cpu, lambda: samples)
     narrowed = {k: _narrowed(flow, lowering, k) for k in FLOAT16_KINDS if k in layout.kinds}
+    tunable = [number for number, part in enumerate(layout.parts) if part.operators]
+    followed = {*tunable[:: math.ceil(len(tunable) / _FOLLOWED) or 1], *tunable[-1:]}
+    log_gains: dict[int, float] = {}
     for number, (values, _) in enumerate(chain.walk(samples)):
         if operators := layout.parts[number].operators:
             part = _Part(chain.parts[number], operators, cpu, values)
             rows, spoilt = part.measure(target, meter, narrowed)
+            found |= rows
+            progress(number + 1, len(layout.parts))
+        if number in followed:
             exact = part.outputs({})
             exact_ends = exact_ends or _outputs(flow, chain.finish(number, values, exact))
             far = meter.at_outputs(chain.finish(number, values, spoilt), exact_ends)
             near = meter.within(spoilt, exact)
-            for row in (row for kinds in rows.values() for row in kinds.values()):
-                # A `far` of 0, as when no label flips, says nothing of how much error gets through.
-                row["harm"] *= far / near if far and 0 < near < _LARGEST_ERROR else 1
-            found |= rows
+            # A `far` of 0, as when no label flips, says nothing of how much error gets through.
+            log_gains[number] = math.log(far / near) if far and 0 < near < _LARGEST_ERROR else 0
+    gains = np.exp(np.interp(tunable, [*log_gains], [*log_gains.values()])) if tunable else ()
+    for number, gain in zip(tunable, gains, strict=True):
+        for one in layout.parts[number].operators:
+            for row in found[one.knob].values():
+                row["harm"] *= float(gain)
     return found
 
 
@@ -130,10 +147,11 @@ class _Part:
 
     def _saving(self, one: Operator, name: str) -> float:
         kind, seen = KINDS[name], self._seen[0]
-        node = self._flow.nodes[self._nodes[one.tensor]]
-        read, written = seen[node.input[0]], seen[one.tensor]
-        channels = (read if one.type == "ConvTranspose" else written).shape
-        positions = math.prod(channels) / max(channels[1 if "Conv" in one.type else -1], 1)
+        at = self._nodes[one.tensor]
+        read, written = seen[self._flow.operands(at)[0]], seen[one.tensor]
+        channels = (read if one.type in ("ConvTranspose", "LSTM") else written).shape or (1,)
+        axis = 1 if "Conv" in one.type else -2 if at in self._flow.weights_first else -1
+        positions = math.prod(channels) / max(channels[axis], 1)
         passes = kind.smooth * read.size + kind.rows * (3 * read.size + written.size)
         return float(_SAVED[kind.dtype] * positions * one.weights - _PASS * passes)
 
@@ -145,7 +163,8 @@ class _Part:
         shown = {*(n for n in reads if n in flow.maker and n not in flow.constants), *self._nodes}
         graph.output.extend(port(flow, name) for name in sorted(shown - set(flow.outputs)))
         for name, at in self._nodes.items():
-            graph.node[at].output[0] = name + _EXACT
+            outputs = graph.node[at].output
+            outputs[list(outputs).index(name)] = name + _EXACT
             graph.node.append(helper.make_node("Add", [name + _EXACT, name + _ERROR], [name]))
             graph.input.append(helper.make_tensor_value_info(name + _ERROR, 1, None))
         return model
@@ -170,7 +189,7 @@ class _Part:
         graph.input.extend(port(flow, name) for name in sorted(reads))
         for at in reversed(flow.working):
             if at in places:
-                graph.output.append(port(flow, graph.node[at].output[0]))
+                graph.output.append(port(flow, made_by(graph.node[at])[0]))
                 graph.node[at].output[:] = [n and n + _EXACT for n in graph.node[at].output]
                 graph.output[-1].name += _EXACT
             else:
