@@ -1,5 +1,7 @@
 """The onnxruntime back end, driven as a worker drives it, from a config as a user writes it."""
 
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -9,6 +11,7 @@ from routetune.config import Settings
 from routetune.measure.tolerance import Tolerance
 from routetune.validation import checked
 from tests import models
+from tests.doubles.swap import doubles
 
 _NO_TIMING = {"median_ms": 1.0}
 
@@ -20,9 +23,11 @@ class Engines:
         self.folder = Path(mkdtemp(dir=folder))
         name = model if isinstance(model, str | Path) else models.save(model, folder / "m.onnx")
         self.settings = Settings.of(checked({"model": str(name)} | config))
-        self.workload = kind(self.settings, self.folder).prepare()
-        self.backend = kind(self.settings, self.folder, self.workload)
-        self.setup = self.backend.set_up(self.folder)
+        with nullcontext() if kind is OnnxRuntime else doubles():  # a GPU says which kinds it has
+            kind = getattr(import_module(kind.__module__), kind.__name__)
+            self.workload = kind(self.settings, self.folder).prepare()
+            self.backend = kind(self.settings, self.folder, self.workload)
+            self.setup = self.backend.set_up(self.folder)
         self.notes = " ".join(self.setup.notes)
         self._default = None
 

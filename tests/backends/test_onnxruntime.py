@@ -4,11 +4,12 @@ import pytest
 from onnx import helper
 
 from routetune.backends.base import TrialSpec
+from routetune.backends.onnxruntime import load
 from routetune.backends.onnxruntime.backend import OnnxRuntime
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.space.knobs import knobs_of
-from tests import models
+from tests import graphs, models
 
 
 @pytest.fixture
@@ -104,3 +105,18 @@ def test_a_reference_that_is_all_nan_checks_nothing_and_is_refused(prepared):
     backend = prepared(models.make(nodes, [("x", models.FLOAT, [2])], [("y", models.FLOAT, [2])]))
     with pytest.raises(ConfigError, match="'y' is all NaN"):
         backend.set_up(backend.scratch)
+
+
+@pytest.mark.parametrize("kind, most", [("int8_weights", 0.03), ("int4_weights", 0.2)])
+def test_weights_alone_are_quantized_for_matmulnbits(prepared, kind, most):
+    model = models.mlp(width=128)
+    backend = prepared(model, shapes={"x": "2x128"})
+    folder = built(backend.variant({"-precision": kind, "-precision:1": "int8"}), {})
+    operators = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
+    assert operators.count("MatMulNBits") == 1 and "MatMul" not in operators
+    sample = {"x": models.weight(0, 2, 128)}
+    exact = graphs.run(model, sample)["y"]
+    for session in (load.load(folder), load._load_portable(folder, overflows=True)):
+        assert (
+            0 < np.linalg.norm(session.run(None, sample)[0] - exact) < most * np.linalg.norm(exact)
+        )

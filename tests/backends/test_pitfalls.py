@@ -153,9 +153,9 @@ void *RegisterCustomOps(void *options, const void *api) {
 def test_a_library_of_operators_serves_the_reference_and_the_engine(tmp_path, plugin, monkeypatch):
     monkeypatch.chdir(tmp_path)
     engines = Engines(tmp_path, models.cnn(), plugins=(library := plugin(REGISTERS)))
-    assert Path("calls").read_text() == "."
+    assert Path("calls").read_text() == ".."  # to count multiplications, and for the reference
     (folder := tmp_path / "engine").mkdir()
     engines.backend.build({}, folder)
     Path(library).unlink()
     runpy.run_path(str(folder / "load.py"))["load"]()
-    assert Path("calls").read_text() == "..."
+    assert Path("calls").read_text() == "...."

@@ -82,7 +82,9 @@ def seen(session):
 
 
 @pytest.mark.parametrize("external", [False, True])
-@pytest.mark.parametrize("route", [{}, {"-level": "none"}, {"-int8": "on"}, {"-precision": "int8"}])
+@pytest.mark.parametrize(
+    "route", [{}, {"-level": "none"}, {"-int8": "7bit"}, {"-precision": "int8"}]
+)
 def test_an_engine_and_its_portable_model_keep_it(tmp_path, route, external):
     path = models.save(described(), tmp_path / "m.onnx", external)
     backend = Engines(tmp_path, path, shapes={"x": "4x32"}).backend.variant(route)

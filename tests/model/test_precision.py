@@ -138,7 +138,7 @@ def with_an_outlier():
     return model, [{"x": rng.normal(size=(8, 256)).astype(np.float32)} for _ in range(4)]
 
 
-@pytest.mark.parametrize("target, count", [(CPU, 1), (GPU, 5)])
+@pytest.mark.parametrize("target, count", [(CPU, 2), (GPU, 5)])
 def test_the_sensitivities_predict_the_errors_of_the_candidates(tmp_path, target, count):
     model, samples = with_an_outlier()
     layout = layout_of(model, target)

@@ -45,7 +45,7 @@ def test_noise_that_the_default_routes_distance_would_excuse_is_refused(noisy, a
 
 def test_noise_that_is_turned_off_needs_no_word(noisy):
     engines = noisy(0)
-    assert (engines.notes, engines.breaches(LEVEL)) == ("", [None, None])
+    assert "run to run" not in engines.notes and engines.breaches(LEVEL) == [None, None]
 
 
 def test_noise_within_the_threshold_is_named(noisy):

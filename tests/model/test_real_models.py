@@ -107,13 +107,13 @@ def test_an_old_cnn_is_lowered_and_split(tmp_path):
     assert_splits_and_merges(engines)
 
 
-def test_an_overflow_in_fp16_is_a_fault_of_the_route(tmp_path):
+def test_what_would_overflow_in_fp16_stays_in_float32(tmp_path):
     """With its stand-in weights, this model's sums pass 65,504."""
     path = LIGHT / "light_squeezenet.onnx"
     half = Engines(tmp_path, path, kind=TensorRT).backend.variant({"-precision": "fp16"})
     engines = Engines(tmp_path, path)
     result = compare([(outputs(half.case.model, engines), outputs(path, engines))], Accuracy())
-    assert "has NaN or Inf where the reference is finite" in result["fault"]
+    assert result["fault"] is None
 
 
 def listing_its_weights(folder, ir_version):

@@ -47,7 +47,7 @@ def convert(config: Json, route: str, output: Path, force: bool, named: Path) ->
             " ".join(own), folder / output.name
         )
         places = [output.with_name(path.name) for path in files]
-        inputs = {Path(path).resolve() for path in (named, *workload.files)}
+        inputs = {path.resolve() for path in (named, *map(Path, workload.files))}
         if read := {*map(Path.resolve, places)} & inputs:
             raise ConfigError(f"{min(read)} is an input. Name another file with --output.")
         _check_room(places, force)

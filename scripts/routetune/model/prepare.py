@@ -25,8 +25,10 @@ from routetune.model.graph import (
     subgraphs_of,
     weights_of,
 )
+from routetune.model.kv_cache import Decoder
 from routetune.model.padding import padded_outputs
 from routetune.model.parts.flow import HEAVY, Flow, inlined, made_by
+from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import anchor, default_values, save
 from routetune.model.sample_sets import mixed, sample_set, split
 from routetune.model.samples import Samples
@@ -44,7 +46,9 @@ def prepare_case(
     model = inlined(written_so := anchor(model, files[0].parent))
     ports, outputs = [*inputs_of(model), *optional_inputs(model)], outputs_of(model)
     check_names("accuracy.ignore", settings.accuracy.ignore, [p.name for p in outputs], "output")
-    read = Samples(settings, ports, outputs, default_values(model))
+    cpu = Cpu(folder, plugins if runtime_plugins else (), settings.threads)
+    decoder = Decoder(ports, outputs, lambda: cpu.open_file(files[0]))
+    read = Samples(settings, ports, outputs, default_values(model), decoder)
     unlisted = _unlist_weights(model, {port.name for port in ports})
     random = sorted({node.op_type for node in random_nodes(model)})
     if seeded := bool(random and settings.accuracy.seed is not None):

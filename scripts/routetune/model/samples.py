@@ -12,6 +12,7 @@ from routetune.config import Entry, Settings
 from routetune.errors import ConfigError
 from routetune.model.formats import Dims, is_archive, numbered, read_array, read_proto
 from routetune.model.graph import Port
+from routetune.model.kv_cache import Decoder
 from routetune.model.listing import listed
 from routetune.model.shapes import check_names, resolve, written
 from routetune.model.tensors import Array, Tensors, dtype_named, load_user_file
@@ -24,8 +25,14 @@ class Samples:
     """`defaults` are the stored values of optional inputs, for the samples that leave them out."""
 
     def __init__(
-        self, settings: Settings, inputs: Sequence[Port], outputs: Sequence[Port], defaults: Tensors
+        self,
+        settings: Settings,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        defaults: Tensors,
+        decoder: Decoder,
     ) -> None:
+        self._decoder = decoder
         self._shapes = settings.shapes
         self._ports = {"input": inputs, "output": outputs}
         self.files: list[Path] = []  # all that were read
@@ -45,6 +52,7 @@ class Samples:
         ports = self._ports["input"]
         arrays = self._arrays(entry, "input", self._input_shapes)
         sample = self.fixed | _typed(_label(entry), arrays, ports) | self._inline
+        sample = self._decoder.completed(_label(entry), sample)
         for port in ports:
             if port.name not in sample:
                 raise ConfigError(

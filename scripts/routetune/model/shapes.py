@@ -3,16 +3,19 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from routetune.errors import ConfigError, nearest
 from routetune.files import Json
+from routetune.model.dimensions import names_of, size_of
 from routetune.model.graph import Port
 from routetune.model.tensors import Tensors
 
 Shape = list[int]
 Profile = dict[str, Shape]
 BOUNDS = ("min", "opt", "max")
+_MOST_LINES = 4  # beyond which it is shorter to name the dimensions
 _MOST_DIMS = 64  # of a numpy array
 
 
@@ -45,7 +48,7 @@ def resolve(
 
     With `partly`, an input that nothing settles is left out, and is no error.
     """
-    check_names("shapes", list(given), [port.name for port in ports], "input")
+    given = _by_input(ports, given, samples)
     profiles: dict[str, Profile] = {}
     for port in ports:
         seen = [list(sample[port.name].shape) for sample in samples if port.name in sample]
@@ -79,6 +82,36 @@ def resolve(
             for bound in BOUNDS
         }
     return {port.name: profiles[port.name] for port in ports if port.name in profiles}
+
+
+def _by_input(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) -> Json:
+    """Spells out the entries that name a dimension. An input's own entry comes first."""
+    inputs = [port.name for port in ports]
+    named = [name for name in given if name not in inputs]
+    check_names("shapes", named, [*inputs, *names_of(ports)], "input")
+    sizes: dict[str, dict[str, int]] = {bound: {} for bound in BOUNDS}
+    for name, bound in product(named, BOUNDS):
+        size = parse_shape(
+            name, given[name][bound] if isinstance(given[name], dict) else given[name]
+        )
+        if len(size) != 1:
+            raise ConfigError(f"shapes.{name}: a dimension takes one size, or min, opt and max.")
+        sizes[bound][name] = size[0]
+    spelt = {name: shape for name, shape in given.items() if name in inputs}
+    for port in (p for p in ports if p.name not in given and {*names_of([p])} & {*named}):
+        seen = [list(one[port.name].shape) for one in samples if port.name in one]
+        profile = {b: [size_of(dim, sizes[b]) for dim in port.dims or ()] for b in BOUNDS}
+        for bound, shape in spanning(seen).items() if seen else ():
+            pairs = zip(profile[bound], shape, strict=False)
+            profile[bound] = [theirs if size is None else size for size, theirs in pairs]
+        if None in profile["opt"]:
+            missing = [name for name in names_of([port]) if name not in named]
+            raise ConfigError(
+                f"shapes: the input '{port.name}' is {written(port.dims or ())}, so give "
+                f"{' and '.join(missing) or 'its whole shape'} too."
+            )
+        spelt[port.name] = profile
+    return spelt
 
 
 def _link(
@@ -156,6 +189,10 @@ def _check_resolved(ports: Sequence[Port], symbols: set[str]) -> None:
             faults.append(f"dimension {', '.join(unknown)} of input '{port.name}'")
             key = port.name if re.fullmatch(r"[A-Za-z_]\w*", port.name) else json.dumps(port.name)
             lines.append(f"{key}: {written([d if isinstance(d, int) else 1 for d in dims])}")
+    named = all(p.dims is not None and "?" not in p.dims for p in ports)
+    if len(lines) > _MOST_LINES and named and not symbols:
+        faults = [f"the dimensions of {len(lines)} inputs"]
+        lines = [f"{json.dumps(name)}: 1" for name in names_of(ports)]
     if faults:
         raise ConfigError(
             f"The model leaves open {'; '.join(faults)}. Give real `inputs:`, or add this line "

@@ -119,8 +119,8 @@ def run_session(session: Any, inputs: Tensors) -> Tensors:
 def _as_tensor(value: Any) -> Array:
     """A map becomes a row in the order of its keys, and a sequence's items are stacked."""
     if isinstance(value, dict):
-        value = np.array([value[key] for key in sorted(value)])
-        return value.astype(np.float32) if value.dtype == float else value
+        row = np.array([value[key] for key in sorted(value)])
+        return row.astype(np.float32) if row.dtype == float else row
     if value is None or isinstance(value, list):
         items = [_as_tensor(item) for item in value or ()] or [np.zeros(0, np.float32)]
         if len({item.shape for item in items}) == 1:

@@ -8,6 +8,7 @@ import heapq
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Layout, Operator, Sensitivities
 
@@ -79,9 +80,11 @@ def _candidates(
     hulls = [hull for options in units if len(hull := _hull(options)) > 1]
     if not hulls:
         return []
-    states = list(_descent(hulls))[:-1]
-    errors = [sum(option.error for option in state) for state in states]
-    savings = [sum(option.saving for option in state) for state in states]
+    moves, first = list(_descent(hulls))[:-1], [hull[0] for hull in hulls]
+    changes = [(hulls[unit][at - 1], hulls[unit][at]) for unit, at in moves]
+    error, saving = sum(one.error for one in first), sum(one.saving for one in first)
+    errors = [max(e, 0) for e in accumulate((b.error - a.error for a, b in changes), initial=error)]
+    savings = list(accumulate((b.saving - a.saving for a, b in changes), initial=saving))
     floor = _LEAST_ERROR * errors[0] + 1e-300
     # Candidates are spread evenly along the curve of saving against the logarithm of the error.
     places = [
@@ -92,10 +95,12 @@ def _candidates(
     step = max(places[-1], 1e-9) / (_MOST_CANDIDATES - 1)
     kept = {int(place / step): at for at, place in reversed(list(enumerate(places)))}
     plain = layout.choices({}) | start
-    return [
-        layout.spelling(plain | {k: v for o in states[at] for k, v in o.choices.items()}, free)
-        for at in sorted(kept.values())
-    ]
+    routes = []
+    for count in sorted(kept.values()):
+        state = dict.fromkeys(range(len(hulls)), 0) | dict(moves[:count])
+        chosen = {k: v for unit, at in state.items() for k, v in hulls[unit][at].choices.items()}
+        routes.append(layout.spelling(plain | chosen, free))
+    return routes
 
 
 def _hull(options: list[_Option]) -> list[_Option]:
@@ -111,14 +116,12 @@ def _error_per_saving(before: _Option, after: _Option) -> float:
     return (before.error - after.error) / (before.saving - after.saving)
 
 
-def _descent(hulls: list[list[_Option]]) -> Iterator[list[_Option]]:
-    state = [hull[0] for hull in hulls]
+def _descent(hulls: list[list[_Option]]) -> Iterator[tuple[int, int]]:
+    """Each move, as a unit and its new place in its hull."""
     steps = [(-_error_per_saving(*hull[:2]), unit, 1) for unit, hull in enumerate(hulls)]
     heapq.heapify(steps)
-    yield list(state)
     while steps:
         _, unit, at = heapq.heappop(steps)
-        state[unit] = hulls[unit][at]
-        yield list(state)
+        yield unit, at
         if at + 1 < len(hulls[unit]):
             heapq.heappush(steps, (-_error_per_saving(*hulls[unit][at : at + 2]), unit, at + 1))

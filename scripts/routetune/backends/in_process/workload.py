@@ -35,10 +35,9 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
     checks = any(name not in (*accuracy.ignore, *case.unanswered) for name in case.outputs)
     real = bool(settings.inputs) or case.score is not None
     own = [sample for sample in (*case.samples, *case.held_out) if not case.is_made(sample)]
-    on_gpu = target.inputs_only and not target.on_cpu
     cpu = Cpu(scratch, case.plugins if target.runtime_plugins else (), settings.threads)
     flow = Flow(model)
-    layout = layout_of(model, target, _shapes(case, flow, cpu) if on_gpu else {})
+    layout = layout_of(model, target, {} if target.on_cpu else _shapes(case, flow, cpu))
     tunes = settings.mode == "tuning"
     return Workload(
         identity={

@@ -31,7 +31,7 @@ class OnnxRuntime(OnCpu):
         *(f"{PORTABLE}/{name}.*" for name in ("model", "unsigned", "overflow", "optimizers")),
     )
     target = Target(
-        kinds=("int8", "int8_smooth", "int8_rows", "int8_both"),
+        kinds=("int8", "int8_smooth", "int8_rows", "int8_both", "int8_weights", "int4_weights"),
         dynamic=("MatMul", "Attention", "LSTM"),
         calibrated=("Conv",),
         runtime_plugins=True,

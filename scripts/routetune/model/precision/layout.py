@@ -79,8 +79,11 @@ def _operator(flow: Flow, at: int, knob: str, target: Target, shapes: Shapes) ->
         if source in shapes
         else None
     )
-    on_gpu = target.inputs_only and not target.on_cpu
-    slowed = [k for k in kinds if on_gpu and _is_slowed(node, dims, rows, k)]
+    # ONNX Runtime's weight-only kernels are for few rows too. OpenVINO's serve any number.
+    judged = [
+        k for k in kinds if not target.on_cpu and (target.inputs_only or KINDS[k].weights_only)
+    ]
+    slowed = [kind for kind in judged if _is_slowed(node, dims, rows, kind)]
     dynamic = type_ in target.dynamic
     return Operator(knob, node.op_type, made_by(node)[0], math.prod(dims), kinds, dynamic, slowed)
 

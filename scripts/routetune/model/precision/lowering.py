@@ -26,15 +26,17 @@ from routetune.model.precision.assignment import Assignment
 from routetune.model.precision.flipping import weights_second
 from routetune.model.precision.float16 import nodes_of_kind, to_16_bits, with_their_qdq
 from routetune.model.precision.layout import is_product
+from routetune.model.precision.nbits import with_nbits
 from routetune.model.precision.probing import Prober
 from routetune.model.precision.qdq import with_qdq
 from routetune.model.precision.ranges import masks_of, wide_nodes
 from routetune.model.precision.smoothing import Smoothing, channel_peaks
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors
-from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS
+from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Kind
 
 _MOST_CALIBRATION = 64
+_AT_ONCE = 128  # products, since the time of ONNX Runtime's quantizer grows with their square
 _REDEFINED = "GroupNormalization"  # in opset 21, and ONNX's converter does not adapt it
 # Between two int8 convolutions these stay in int8, which saves converting back and forth.
 _FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
@@ -76,9 +78,8 @@ class Lowering:
         floats = wanted.floats
         if wanted.quantized and self._target.inputs_only:
             seven_bits = self._target.on_cpu and quantizers.products_overflow()
-            paired, added = with_qdq(
-                flow, wanted, self._prober(flow).values, partial(self._constant, flow), seven_bits
-            )
+            values, constant = self._prober(flow).values, partial(self._constant, flow)
+            paired, added = with_qdq(flow, wanted, values, constant, seven_bits)
             flow, floats = Flow(paired), floats | added
         elif pieces := self._quantized(flow, wanted.quantized):
             flow = Flow(_replaced(flow, pieces))
@@ -110,7 +111,8 @@ class Lowering:
             has_qdq |= node.op_type == "DequantizeLinear" or (
                 kind.quantized and self._is_calibrated(node)
             )
-            least = max(least, 21 * kind.weights_only, 19 * (kind == KINDS["fp8"]))
+            in_blocks = kind.weights_only and self._target.inputs_only
+            least = max(least, 21 * in_blocks, 19 * (kind == KINDS["fp8"]))
         # Q/DQ has a scale for each channel from 13 on and FP16 from 19 on. Conv has BF16 from 22.
         floats = {*wanted.floats.values()}
         least = max(least, has_qdq * (19 if "fp16" in floats else 13), 22 * ("bf16" in floats))
@@ -120,12 +122,22 @@ class Lowering:
         return {"Gemm": "MatMul"}.get(node.op_type, node.op_type) in self._target.calibrated
 
     def _quantized(self, flow: Flow, kinds: Mapping[str, str]) -> list["_Piece"]:
-        groups: dict[tuple[bool, bool], list[int]] = defaultdict(list)
+        groups: dict[tuple[bool, bool, int], list[int]] = defaultdict(list)
+        blocked: dict[Kind, list[int]] = defaultdict(list)
+        sources: dict[str, int] = {}  # the products of one tensor share its quantizer
         for at in flow.lowerable:
-            if KINDS[kinds.get(made_by(node := flow.nodes[at])[0], KEEP)].quantized:
-                groups[is_product(flow, at), self._is_calibrated(node)].append(at)
-        pieces = []
-        for (products, calibrated), nodes in groups.items():
+            kind = KINDS[kinds.get(made_by(node := flow.nodes[at])[0], KEEP)]
+            if kind.weights_only:
+                blocked[kind].append(at)
+            elif kind.quantized:
+                product = is_product(flow, at)
+                batch = product and sources.setdefault(node.input[0], len(sources)) // _AT_ONCE
+                groups[product, self._is_calibrated(node), batch].append(at)
+        pieces = [
+            (nodes, with_nbits(self._smoothed(flow, nodes, kinds), kind))
+            for kind, nodes in blocked.items()
+        ]
+        for (products, calibrated, _), nodes in groups.items():
             if calibrated and not products:
                 nodes = _with_followers(flow, nodes)
             piece = self._smoothed(flow, nodes, kinds) if products else extract(flow, nodes)

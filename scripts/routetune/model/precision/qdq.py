@@ -133,9 +133,7 @@ class _Writer:
         return self._shared[key]
 
     def _in_blocks(self, name: str, weights: Array, kind: Kind, around: str) -> str:
-        blocks = weights.reshape(-1, BLOCK, weights.shape[1])
-        scales = _scales(np.abs(blocks).max(axis=1), kind, around)
-        levels = (blocks / scales[:, None]).round().reshape(weights.shape)
+        levels, scales = in_blocks(weights, kind, around)
         stored = self._store(name, levels.astype(dtype_named(kind.dtype)))
         scale = self._store(f"{name}/scale", scales)
         return self._add("DequantizeLinear", stored, scale, axis=0, block_size=BLOCK)
@@ -155,6 +153,13 @@ class _Writer:
         name = fresh(f"{inputs[0]}/{operator}", self._taken)
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))  # type: ignore[arg-type]
         return name
+
+
+def in_blocks(weights: Array, kind: Kind, around: str) -> tuple[Array, Array]:
+    """A matrix's whole-number levels, and a scale for each block of each column."""
+    blocks = weights.reshape(-1, BLOCK, weights.shape[1])
+    scales = _scales(np.abs(blocks).max(axis=1), kind, around)
+    return (blocks / scales[:, None]).round().reshape(weights.shape), scales
 
 
 def _scales(peaks: Array, kind: Kind, around: str) -> Array:
