@@ -49,7 +49,9 @@ class OnnxRuntime(OnCpu):
         setup = super().set_up(kept)
         if self.workload.reach.get(IN_A_BODY, 0) < _WORTH_LOWERING:
             return setup
-        return replace(setup, knobs=[*setup.knobs, replace(knobs.INT8, swept=True).entry()])
+        swept = replace(knobs.INT8, swept=True).entry()
+        note = "the knob -int8 lowers the products inside an If, a Loop or a Scan, all together."
+        return replace(setup, knobs=[*setup.knobs, swept], notes=[*setup.notes, note])
 
     def build(self, route: dict[str, str], folder: Path) -> None:
         names = [f"{n}-{Path(p).name}" for n, p in enumerate(self.case.plugins)]
