@@ -6,6 +6,9 @@ import pytest
 import routetune  # noqa: F401  (it turns off the telemetry of the libraries that tests import)
 from tests.project import Project
 
+# The tests are each other's load. Those that are about load remove this again.
+os.environ["ROUTETUNE_IGNORE_LOAD"] = "1"
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -16,6 +16,8 @@ class Budget:
     seconds: float | None = None
     seconds_per_build: float = 1800
     seconds_waiting: float = 7200  # for a device that another run is using
+    seconds_busy: float = 30  # for other programs to leave the device alone
+    rebuilds: int = 64  # that show which of the winner's changes gain time
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class Backend(ABC):
 
     engine_file: ClassVar[str]  # the main file in an engine's folder
     beside_engine: ClassVar[tuple[str, ...]] = ()  # patterns of all else that may be in it
+    builds_vary: ClassVar[bool] = False  # whether two builds of one route may differ in speed
 
     def __init__(self, settings: Settings, scratch: Path, workload: Workload | None = None) -> None:
         self.settings = settings

@@ -1,6 +1,5 @@
 """Settles a study's back end, its threads and the pools of devices that it runs on."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from routetune.errors import ConfigError
 from routetune.execution.pools import Pool, local_cpu, local_gpus
 from routetune.files import Json
 from routetune.gpus import Gpu, installed_gpus, visible_gpus
+from routetune.measure.cores import usable_cores
 
 CLUSTER_THREADS = 4
 
@@ -55,7 +55,7 @@ class Placement:
     def _threads(self, asked: int | None) -> int:
         if self.cluster_jobs is not None:
             return asked or CLUSTER_THREADS
-        cores = len(os.sched_getaffinity(0))
+        cores = usable_cores()
         given = min(self.most_threads or cores, cores)
         if asked and asked > given:
             self.say(f"routetune: threads is lowered to {given}, the cores that a trial has.")

@@ -19,11 +19,15 @@ def blend(timings: Sequence[TimingRecord], mix: Sequence[MixedShape]) -> TimingR
         interval = [_weighted(end, weights) for end in ends]
         return cast(TimingRecord, means | {"median_interval_ms": interval})
 
-    blended = timings[weights.index(max(weights))] | mean(timings)
+    heaviest = timings[weights.index(max(weights))]
+    blended = heaviest | mean(timings)
     blended.pop("default", None)
     blended["throttled_samples"] = sum(timing["throttled_samples"] for timing in timings)
+    for key in ("cores_lost", "other_processes"):
+        if found := [timing[key] for timing in timings if key in timing]:
+            blended |= cast(TimingRecord, {key: max(found)})
     if all("default" in timing for timing in timings):
-        blended["default"] = mean([timing["default"] for timing in timings])
+        blended["default"] = heaviest["default"] | mean([timing["default"] for timing in timings])
     if all(timing.get("noise") is not None for timing in timings):
         pairs = zip(weights, timings, strict=True)
         errors = (w * t["median_ms"] * (t["noise"] or 0) for w, t in pairs)

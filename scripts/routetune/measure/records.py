@@ -37,6 +37,11 @@ class AccuracyRecord(TypedDict, total=False):
     check: int
 
 
+class CoreUse(TypedDict):
+    threads: float  # running or ready to, on average
+    sleeps: float  # how often in a launch a thread gave up its core
+
+
 class TimingRecord(TypedDict, total=False):
     median_ms: float
     mean_ms: float
@@ -53,6 +58,9 @@ class TimingRecord(TypedDict, total=False):
     weight: float
     cuda_graph: bool
     other_processes: int
+    cores: CoreUse
+    cores_lost: float  # on average, to other programs, other virtual machines or a quota
+    busy: str  # what disturbed it, if that outlasted the wait
     timing_s: float
     route_id: str  # of the route that was timed, which may be an earlier one with the same engine
     default_id: str

@@ -7,7 +7,8 @@ from time import perf_counter, sleep
 from typing import Protocol
 
 from routetune.errors import MachineError
-from routetune.measure.records import TimingRecord
+from routetune.measure.cores import Usage
+from routetune.measure.records import CoreUse, TimingRecord
 from routetune.measure.settings import Timing
 from routetune.measure.stopping import create_rule
 
@@ -31,6 +32,7 @@ class _Series:
         self.engine, self._timing, self._pause = engine, timing, pause
         self.samples: list[float] = []
         self.throttled = 0
+        self.usage = Usage()
         self.stopped_by: str | None = None
         self._rule = create_rule(timing)
         self._seconds = 0.0
@@ -52,7 +54,7 @@ class _Series:
 
     def turn(self) -> list[float]:
         timing, first, start = self._timing, len(self.samples), self._seconds
-        fewest = math.ceil(timing.min_samples / _TURNS)
+        fewest, before = math.ceil(timing.min_samples / _TURNS), Usage.now()
         while True:
             stopped_before = self.stopped_by
             self._sample()
@@ -60,6 +62,7 @@ class _Series:
             spent = self._seconds - start >= min(timing.max_seconds, 1) / _TURNS
             enough = taken >= fewest and (spent or taken >= self._most / _TURNS)
             if enough or (self.stopped_by and not stopped_before):
+                self.usage += Usage.now() - before
                 return self.samples[first:]
 
     def _sample(self) -> None:
@@ -94,7 +97,13 @@ class _Series:
             "samples_ms": self.samples,
             "stopped_by": self.stopped_by,
             "throttled_samples": self.throttled,
+            "cores": self.core_use(),
+            "cores_lost": round(self.usage.cores_lost, 2),
         }
+
+    def core_use(self) -> CoreUse:
+        sleeps = self.usage.sleeps / (len(self.samples) * self._launches)
+        return {"threads": round(self.usage.threads, 2), "sleeps": round(sleeps, 2)}
 
 
 def time_alone(
@@ -129,7 +138,8 @@ def time_beside(
             ours.stopped_by = "slower"
     noise = relative_noise(ratios)
     return ours.result() | {
-        "default": summarize(theirs.samples),
+        "default": summarize(theirs.samples) | {"cores": theirs.core_use()},
+        "cores_lost": round(max(ours.usage.cores_lost, theirs.usage.cores_lost), 2),
         "noise": None if noise is None else noise / math.sqrt(len(ratios)),
     }
 

@@ -1,6 +1,6 @@
 """What is published of a study. The manual explains each field."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from routetune.measure.records import ShapeSpeedup
 
@@ -43,6 +43,29 @@ class Retimed(TypedDict):
     duel_ms: dict[str, list[float]]
     other_processes: int
     throttled_samples: int
+    busy: NotRequired[str | None]  # what disturbed the timings, if that outlasted the wait
+    withheld: NotRequired[list[str]]  # ids of the routes whose gain may have been the load's doing
+
+
+class Credit(TypedDict):
+    speedup: float  # that a new build of the credited changes can be expected to give
+    luck: float | None  # the factor of the engine's speedup that a new build would not repeat
+    build_spread: float | None
+    builds: int
+    replaced: bool  # whether the engine is a later build than the search's
+    untested: Changes
+    unfinished: str | None
+
+
+class Forgone(TypedDict):
+    """The fastest route that beat the winner in the search, but may not win."""
+
+    changes: Changes
+    speedup: float
+    status: str
+    reason: str
+    loss: float | None
+    routes: int  # how many there are like it
 
 
 class EffectRow(TypedDict):
@@ -81,6 +104,10 @@ class Summary(TypedDict):
     notes: list[str]
     effects: list[EffectRow]
     environment: dict[str, str]
+    credited: NotRequired[Changes]  # earlier releases have none of these
+    credit: NotRequired[Credit | None]
+    forgone: NotRequired[Forgone | None]
+    busy_trials: NotRequired[int]
 
 
 class Row(TypedDict):

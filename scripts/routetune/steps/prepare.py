@@ -47,6 +47,7 @@ def main(study: Study) -> None:
         engine_file=backend.engine_file,
         beside_engine=list(backend.beside_engine),
         scratch=[path.name for path in scratch.iterdir()],
+        builds_vary=backend.builds_vary,
     )
     write_record(study.folder.workload, prepared)
 

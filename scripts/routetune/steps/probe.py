@@ -12,6 +12,7 @@ from routetune.space.expression import parse_terms
 from routetune.space.knobs import Knobs, knobs_of, read_database
 from routetune.space.precision import KEEP, Sensitivities
 from routetune.study.expression import settle
+from routetune.study.quiet import forget_busy_timings
 from routetune.study.records import Probed
 from routetune.study.study import Study
 
@@ -19,7 +20,7 @@ from routetune.study.study import Study
 _METHOD = 1
 # Raise it when a finished run's files or judgement would no longer do. It is then made again from
 # the store. The package's version is not enough, since a checkout's does not follow its code.
-_REVISION = 2
+_REVISION = 3
 REVISIONS = (_METHOD, _REVISION, CHECK)
 
 
@@ -46,6 +47,7 @@ def main(study: Study) -> None:
         except RouteError as error:
             raise MachineError(f"The back end does not start: {error}. See {study.log}.") from error
         sensitivity = _sensitivity(study, backend)
+        forget_busy_timings(study, backend)
     for note in setup.notes:
         study.say(note)
     write_record(study.folder.probe, replace(study.probed, sensitivity=sensitivity))

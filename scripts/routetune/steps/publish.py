@@ -13,10 +13,12 @@ from routetune.files import (
     stamps_of,
     write_record,
 )
+from routetune.report.records import Summary
+from routetune.space.route import Route
 from routetune.study.best import hand_over
 from routetune.study.documents import VerdictRecord
 from routetune.study.engines import prune_after_verdict
-from routetune.study.outcome import OUT_OF_TIME, Standing
+from routetune.study.outcome import OUT_OF_REBUILDS, OUT_OF_TIME, Standing
 from routetune.study.policy import POLICY_CACHE, REPRODUCIBLE
 from routetune.study.records import Published
 from routetune.study.results import study_files
@@ -41,16 +43,26 @@ def main(study: Study) -> None:
     for cached in list(study.folder.scratch.iterdir()):
         if cached.is_dir() and cached.name not in study.prepared.scratch:
             remove_folder(cached)
-    write_record(
-        study.folder.published, _stamped(study, published) if standing.complete else published
-    )
+    settled = standing.complete and _is_settled(published.study)
+    write_record(study.folder.published, _stamped(study, published) if settled else published)
+
+
+def _is_settled(summary: Summary) -> bool:
+    """Whether another run with the same settings would have nothing to add."""
+    credit, retimed = summary["credit"], summary["confirmation"]
+    cut_short = credit and credit["unfinished"] not in (None, OUT_OF_REBUILDS)
+    return not (cut_short or summary["busy_trials"] or (retimed and retimed["busy"]))
 
 
 def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
+    """It has only the credited changes, since a new build will not have the winner's luck."""
+    route = Route(study.space.baseline.changes.union(verdict.get("credited", {}).items()))
+    trial = study.judge().trial(route.id)
+    accuracy = trial.record["accuracy"] if trial else verdict["credited_accuracy"]
     tuned: Json = {
         "environment": study.probed.environment,
-        "speedup": verdict["baseline_ms"] / verdict["best_ms"],
-        "accuracy": {"metric": study.tolerance.metric, "loss": winner.loss},
+        "speedup": verdict["credit"]["speedup"] if "credit" in verdict else 1.0,
+        "accuracy": {"metric": study.tolerance.metric, "loss": study.tolerance.loss(accuracy)},
     }
     files = files_of(study)
     if cache := verdict["files"][winner.route.id].get(TIMING_CACHE):
@@ -58,8 +70,7 @@ def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
         files.replace({POLICY_CACHE: study.outputs.engine / TIMING_CACHE})
     else:
         files.remove([POLICY_CACHE])
-    reproducible = winner.record["accuracy"].get(REPRODUCIBLE, False)
-    document = study.policies.document(winner.route.as_dict(), reproducible, tuned)
+    document = study.policies.document(route.as_dict(), accuracy.get(REPRODUCIBLE, False), tuned)
     files.write("policy.json", json_text(document, indent=2))
 
 

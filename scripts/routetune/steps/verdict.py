@@ -8,7 +8,7 @@ from routetune.files import digest, write_json
 from routetune.study.confirming import confirm, is_ready
 from routetune.study.finalists import finalists
 from routetune.study.study import Study
-from routetune.study.verdicts import reach_verdict, stands, terms_of
+from routetune.study.verdicts import is_provisional, reach_verdict, stands, terms_of
 
 
 def main(study: Study) -> None:
@@ -22,7 +22,7 @@ def main(study: Study) -> None:
         ranked = finalists(trials.values(), default, len(entries))
         key = digest([[t.route.id for t in (default, *ranked)], *terms_of(study)])
         verdict = None if study.request.redo_verdict else store.verdicts.read(key)
-        if verdict is None or verdict["other_processes"] or not stands(study, verdict):
+        if verdict is None or is_provisional(verdict) or not stands(study, verdict):
             with study.backend() as backend:
                 verdict = reach_verdict(study, backend, default, ranked)
             store.verdicts.write(key, verdict)
@@ -32,6 +32,13 @@ def main(study: Study) -> None:
             confirm(study, backend, winner)
         if stands(study, verdict):
             break
+    if winner != default.route:
+        from routetune.study.crediting import with_credit  # scipy is slow to import
+
+        with study.backend() as backend:
+            verdict = with_credit(study, backend, verdict, list(trials.values()))
+        store.verdicts.write(key, verdict)
+        winner = trials[verdict["winner"]].route
     if verdict["winner"] == default.route.id and not default.eligible:
         raise ConfigError(
             f"No route is both within the limits and faster than the default, and {default.reason}."

@@ -10,9 +10,11 @@ from routetune.errors import ConfigError, InternalError, MachineError, RouteErro
 from routetune.execution.remote import RemoteBackend
 from routetune.execution.supervise import OverdueError, log_tail
 from routetune.files import replacing
+from routetune.measure.records import TimingRecord
 from routetune.space.route import Route
 from routetune.study.confirming import check_machine
 from routetune.study.documents import TrialRecord
+from routetune.study.quiet import Quiet
 from routetune.study.study import Study
 
 _SPARE_BYTES = 16_000_000
@@ -75,7 +77,7 @@ class Attempt:
                 begun = TrialRecord(status="built")
                 return begun | {"build_s": ahead_s} if any(self._folder.iterdir()) else begun
             spec = replace(spec, built=any(self._folder.iterdir()))
-            outcome = outcome or self._backend.trial(spec, store.folder, self._log)
+            outcome = self._undisturbed(spec, outcome)
         except InternalError as error:
             raise InternalError(f"{error} See {store.log(route.id)}.") from error
         except (ConfigError, RouteError) as error:
@@ -94,10 +96,27 @@ class Attempt:
             "build_s": outcome.build_s + ahead_s,
         }
 
+    def _undisturbed(self, spec: TrialSpec, done: Outcome | None) -> Outcome:
+        def trial(spec: TrialSpec) -> Outcome:
+            return self._backend.trial(spec, self._store.folder, self._log)
+
+        def again() -> Outcome:
+            shutil.rmtree(self._folder)  # the load may have had a say in the choice of its kernels
+            self._folder.mkdir()
+            return trial(replace(spec, built=False))
+
+        def own(outcome: Outcome) -> list[TimingRecord]:
+            return [] if "route_id" in outcome.timing else [outcome.timing]
+
+        quiet = Quiet(self._study, self._backend, "search")
+        return quiet.timed(lambda: done or trial(spec), own, again)
+
     def _measured(self, outcome: Outcome) -> TrialRecord:
         # An engine that equals an earlier one comes with that one's timing, and so with its ids.
         timing = outcome.timing
         timing.setdefault("default_id", self._baseline.id)
+        if "busy" in timing:
+            self._store.disturbed.write(self._route.id, {"why": timing["busy"]})
         if timing.setdefault("route_id", self._route.id) == self._route.id and outcome.fingerprint:
             self._store.timings.write(outcome.fingerprint, timing)
         return TrialRecord(

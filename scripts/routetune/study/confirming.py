@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 from routetune.errors import ConfigError, MachineError, RouteError, RoutetuneError
 from routetune.execution.remote import RemoteBackend
@@ -25,16 +26,8 @@ def confirm(study: Study, backend: RemoteBackend, route: Route) -> None:
     store, judge, baseline = study.store, study.judge(), study.space.baseline
     if (manifest := store.manifest(route.id)) is None or is_ready(study, judge, route):
         return
-    yardstick = None if route == baseline else judge.yardstick
-    lossy = study.policies.is_lossy(route.as_dict())
     try:
-        accuracy = backend.confirm(
-            store.engine(route.id),
-            store.engine(baseline.id),
-            kept=store.folder,
-            hopeless=partial(_is_hopeless, study.tolerance, yardstick, lossy),
-            times=1 + math.ceil(study.workload.samples / _SAMPLES_PER_LIMIT),
-        )
+        accuracy = held_out_accuracy(study, backend, route, store.engine(route.id))
     except (ConfigError, RouteError) as error:
         if route == baseline:  # nothing shows that the machine works, so nothing is recorded
             raise
@@ -45,6 +38,20 @@ def confirm(study: Study, backend: RemoteBackend, route: Route) -> None:
         )
     study.check_unchanged()
     store.confirmations.write(route.id, {"files": manifest["files"], "accuracy": accuracy})
+
+
+def held_out_accuracy(
+    study: Study, backend: RemoteBackend, route: Route, engine: Path
+) -> AccuracyRecord:
+    baseline, lossy = study.space.baseline, study.policies.is_lossy(route.as_dict())
+    yardstick = None if route == baseline else study.judge().yardstick
+    return backend.confirm(
+        engine,
+        study.store.engine(baseline.id),
+        kept=study.store.folder,
+        hopeless=partial(_is_hopeless, study.tolerance, yardstick, lossy),
+        times=1 + math.ceil(study.workload.samples / _SAMPLES_PER_LIMIT),
+    )
 
 
 def check_machine(study: Study, backend: RemoteBackend, error: RoutetuneError | str) -> None:

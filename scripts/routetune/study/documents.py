@@ -3,7 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from routetune.measure.records import AccuracyRecord, ShapeSpeedup, TimingRecord
-from routetune.report.records import Retimed
+from routetune.report.records import Changes, Credit, Retimed
 from routetune.space.precision import Sensitivities
 from routetune.study.records import Source
 
@@ -54,6 +54,30 @@ class VerdictRecord(Retimed):
     files: dict[str, EngineFiles]  # of the default route and the winner
     terms: list[object]
     shapes: list[ShapeSpeedup]
+    credited: NotRequired[Changes]
+    credit: NotRequired[Credit]
+    credited_accuracy: NotRequired[AccuracyRecord]
+
+
+class RebuiltRoute(TypedDict):
+    samples: list[float]  # logarithms of its time over the winning engine's
+    record: NotRequired[TrialRecord]  # of its first build, where it has no trial
+
+
+class Rebuilt(TypedDict):
+    """What was built and timed beside one winning engine, to credit its changes."""
+
+    routes: dict[str, RebuiltRoute]  # by id
+    builds: int
+    credited: Changes | None  # once that is settled
+    drawn: bool  # whether the best of several builds has been sought
+    replaced: bool  # whether this engine is such a build, and not the search's
+
+
+class Disturbed(TypedDict):
+    """Says that a trial's timing is marked `busy`, which saves reading every trial."""
+
+    why: str
 
 
 class LatestVerdicts(TypedDict):

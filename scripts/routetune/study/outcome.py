@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from routetune.backends import BACKENDS
-from routetune.report.records import BestSoFar, Retimed, Summary
+from routetune.report.records import BestSoFar, Forgone, Retimed, Summary
+from routetune.space.precision import SCREEN
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
 from routetune.study.evidence import evidence
@@ -19,6 +20,8 @@ from routetune.study.study import Study
 from routetune.study.trials import Trial
 
 OUT_OF_TIME = "budget.seconds ran out"
+OUT_OF_REBUILDS = "budget.rebuilds ran out"
+_NOTABLE = 0.01  # the least gain that is worth telling of
 
 
 class Standing:
@@ -85,10 +88,38 @@ class Standing:
             "notes": study.probed.setup.notes,
             "effects": msgspec.to_builtins(self.state.effects) if judged else [],
             "environment": study.probed.environment,
+            "credited": decided.get("credited", {}),
+            "credit": decided.get("credit"),
+            "forgone": self._forgone(winner) if verdict else None,
+            "busy_trials": sum(trial.busy for trial in self.trials.values()),
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
         loading = BACKENDS[study.settings.backend].loading(Path(self._engine_file(engine)))
         return Published(summary, publish_trials(study.home, space, study.store, rows), loading)
+
+    def _forgone(self, winner: Route) -> Forgone | None:
+        """Its speedup is the search's own figure, since the verdict has not timed it."""
+        default, won = self.trials[self._study.space.baseline], self.trials[winner]
+        bar = (won.time_ms or 0) / (1 + max(2 * (default.noise or 0), _NOTABLE))
+        barred = (t for t in self.trials.values() if not t.eligible and t is not default)
+        faster = {
+            trial.time_ms: trial
+            for trial in barred
+            if trial.time_ms and trial.time_ms < bar and SCREEN not in trial.route.as_dict()
+        }
+        if not faster or not default.time_ms:
+            return None
+        # A looser limit would not admit one whose outputs are plainly wrong.
+        best_ms = min(faster, key=lambda ms: (bool(faster[ms].record["accuracy"]["fault"]), ms))
+        best = faster[best_ms]
+        return {
+            "changes": self._study.space.changes(best.route),
+            "speedup": default.time_ms / best_ms,
+            "status": best.status,
+            "reason": best.reason,
+            "loss": None if best.record["accuracy"]["fault"] else best.loss,
+            "routes": len(faster),
+        }
 
     def _best_so_far(self, default: Trial) -> BestSoFar:
         eligible = (trial for trial in self.trials.values() if trial.eligible)

@@ -67,6 +67,7 @@ class Prepared:
     engine_file: str
     beside_engine: list[str]
     scratch: list[str]  # what later jobs need in the scratch folder. All else there is a cache.
+    builds_vary: bool = False
 
 
 # Snakemake skips a job whose inputs have the checksums that they once had, even where its own

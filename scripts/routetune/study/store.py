@@ -9,7 +9,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, cast
@@ -73,6 +73,8 @@ class Store:
         self.repairs = Table[documents.StoredRepair](self, "repairs")
         self.sensitivities = Table[documents.Sensitivity](self, "surveys")
         self.leases = Table[documents.Lease](self, "claims")
+        self.rebuilds = Table[documents.Rebuilt](self, "rebuilds")  # by the winning engine
+        self.disturbed = Table[documents.Disturbed](self, "disturbed")  # by route id
 
     def made(self, kind: str = "") -> Path:
         """A folder in it, which all who may write to the store's own folder may write to."""
@@ -126,7 +128,7 @@ class Store:
         `stale` is the manifest that was there before the build. An engine that another writer
         has added since then stays, for that one may be using it.
         """
-        files = dict(_described(built))
+        files = files_in(built)
         write_json(built / MANIFEST, {"format": FORMAT, "files": files, "accuracy": accuracy})
         # The store may be on another file system, where a move is a copy and takes a while.
         draft = Path(shutil.move(built, self.made("engines") / f"{_ARRIVING}{token()}"))
@@ -144,10 +146,7 @@ class Store:
                     (draft / name).replace(self.engine(route_id) / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        extra = (PORTABLE, TIMING_CACHE)
-        return sum(
-            file["bytes"] for name, file in files.items() if Path(name).parts[0] not in extra
-        )
+        return size_of(files)
 
     def remove_engine(self, route_id: str) -> None:
         """Only the files that its manifest lists. All go at once, where it has no others."""
@@ -188,8 +187,15 @@ def holds(folder: Path, files: EngineFiles) -> bool:
     )
 
 
-def _described(folder: Path) -> Iterator[tuple[str, EngineFile]]:
-    for path in sorted(folder.rglob("*")):
-        if path.is_file():
-            file = EngineFile(bytes=path.stat().st_size, sha256=file_digest(path))
-            yield str(path.relative_to(folder)), file
+def files_in(folder: Path) -> EngineFiles:
+    paths = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*"))}
+    return {
+        name: EngineFile(bytes=path.stat().st_size, sha256=file_digest(path))
+        for name, path in paths.items()
+        if path.is_file()
+    }
+
+
+def size_of(files: EngineFiles) -> int:
+    extra = (PORTABLE, TIMING_CACHE)
+    return sum(file["bytes"] for name, file in files.items() if Path(name).parts[0] not in extra)

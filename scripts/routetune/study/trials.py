@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from routetune.config import Settings
+from routetune.measure.load import shares_cores_alike
 from routetune.measure.mix import slowed
 from routetune.measure.records import AccuracyRecord, TimingRecord, statistic
 from routetune.measure.tolerance import Tolerance
@@ -32,6 +33,11 @@ class Trial:
     def screened(self) -> bool:
         """Whether it is of one part, and worked. It tells a search something, but cannot win."""
         return self.status == "ok" and SCREEN in self.record["route"]
+
+    @property
+    def busy(self) -> bool:
+        """Whether other programs disturbed its timing."""
+        return "busy" in self.record.get("timing", {})
 
     @property
     def fingerprint(self) -> str | None:
@@ -92,6 +98,12 @@ class Judge:
         lossy = self._policies.is_lossy(route.as_dict())
         return self._tolerance.breach(accuracy, self.yardstick or accuracy, lossy)
 
+    def objection(self, route: Route, record: TrialRecord) -> str | None:
+        """Why a build that is no trial could not win."""
+        if record["status"] != "measured":
+            return record["reason"]
+        return self.breach(route, record["accuracy"]) or self._ruled_out(route, record)
+
     def is_confirmed(self, route: Route) -> bool:
         """Whether the very engine that is stored has been checked on every sample."""
         stored, manifest = (
@@ -148,7 +160,10 @@ class Judge:
         ):
             if limit is not None and used and used / 1e6 > limit:
                 return f"it takes {used / 1e6:.4g} MB, over limits.{key} of {limit:g}"
-        key = f"{self._settings.objective}_ms"
-        if route != self._baseline and (why := slowed(record["timing"], key, limits.slowdown)):
+        key, timing = f"{self._settings.objective}_ms", record["timing"]
+        if route != self._baseline and (why := slowed(timing, key, limits.slowdown)):
             return why
+        default = timing.get("default") or (self._default or record)["timing"]
+        if "busy" in timing and not shares_cores_alike([timing], [default]):
+            return "the machine was busy, and it uses the cores in another way than the default"
         return self._policies.unmet(route.as_dict(), record["accuracy"].get(REPRODUCIBLE, False))

@@ -1,15 +1,15 @@
 """Times the finalists and the default afresh, and says whether an earlier verdict still stands."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import cast
 
-from routetune.errors import MachineError, RouteError
+from routetune.errors import MachineError
 from routetune.execution.remote import RemoteBackend
+from routetune.measure.load import survives_load
 from routetune.measure.mix import by_shape
-from routetune.measure.records import TimingRecord, statistic
 from routetune.study.documents import Manifest, VerdictRecord
+from routetune.study.retiming import Retimer
 from routetune.study.store import holds
 from routetune.study.study import Study
 from routetune.study.trials import Trial
@@ -25,15 +25,20 @@ def terms_of(study: Study) -> list[object]:
     ]
 
 
+def is_provisional(verdict: VerdictRecord) -> bool:
+    """Whether it was reached on a busy machine, or by a release that did not look."""
+    return bool(verdict.get("busy", True) or verdict["other_processes"])
+
+
 def stands(study: Study, verdict: VerdictRecord) -> bool:
     """A verdict is about files, and a route that is built again gives another engine."""
     return all(
-        (manifest := _usable(study, route_id)) and manifest["files"] == files
+        (manifest := usable(study, route_id)) and manifest["files"] == files
         for route_id, files in verdict["files"].items()
     )
 
 
-def _usable(study: Study, route_id: str) -> Manifest | None:
+def usable(study: Study, route_id: str) -> Manifest | None:
     manifest = study.store.manifest(route_id)
     if manifest is None or not holds(study.store.engine(route_id), manifest["files"]):
         return None
@@ -48,42 +53,40 @@ def reach_verdict(
 ) -> VerdictRecord:
     from routetune.measure.verdict import Finalist, decide  # scipy is slow to import
 
-    manifests = {t.route.id: m for t in (default, *ranked) if (m := _usable(study, t.route.id))}
+    manifests = {t.route.id: m for t in (default, *ranked) if (m := usable(study, t.route.id))}
     if default.route.id not in manifests:
         raise MachineError("The default route's engine is damaged. Run again to build it anew.")
-    disturbed = {"other_processes": 0, "throttled_samples": 0}
-    objective, seen = f"{study.settings.objective}_ms", defaultdict[str, list[TimingRecord]](list)
-
-    def time_round(route_ids: Sequence[str]) -> dict[str, float]:
-        try:
-            timings = backend.retime([study.store.engine(route_id) for route_id in route_ids])
-        except RouteError as error:
-            if list(route_ids) == [default.route.id]:
-                raise MachineError(f"The default engine no longer runs: {error}.") from error
-            if len(route_ids) == 1:
-                time_round([default.route.id])  # raises where the machine is at fault
-                return {}
-            return {key: ms for one in route_ids for key, ms in time_round([one]).items()}
-        for key in disturbed:
-            disturbed[key] = max(disturbed[key], *(cast(int, t.get(key) or 0) for t in timings))
-        for key, timing in zip(route_ids, timings, strict=True):
-            seen[key].append(timing)
-        return {key: statistic(seen[key][-1], objective) for key in route_ids}
-
-    usable = {
+    standing = {
         trial.route.id: Finalist(trial.route.changes, trial.time_ms)
         for trial in ranked
         if trial.time_ms and trial.route.id in manifests
     }
+    engines, baseline = {key: study.store.engine(key) for key in manifests}, default.route.id
+    busy, withheld, settings = None, list[str](), study.settings
     while True:
-        seen.clear()
-        verdict = decide(
-            default.route.id, usable, time_round, study.settings.min_gain, study.settings.seed
-        )
-        shapes = by_shape(seen[default.route.id], seen[verdict.winner], objective)
-        if all(1 / shape["speedup"] <= 1 + study.settings.limits.slowdown for shape in shapes):
+        timer = Retimer(study, backend, engines, control=baseline)
+        verdict = decide(baseline, standing, timer, settings.min_gain, settings.seed)
+        busy, winner = busy or timer.busy, verdict.winner
+        if winner == baseline:
             break
-        del usable[verdict.winner]
-    files = {key: manifests[key]["files"] for key in (default.route.id, verdict.winner)}
-    more = {"files": files, "terms": terms_of(study), "shapes": shapes}
-    return cast(VerdictRecord, asdict(verdict) | disturbed | more)
+        if timer.busy and not survives_load(timer.seen[winner], timer.seen[baseline]):
+            withheld.append(winner)
+        elif keeps_each_shape(study, timer, baseline, winner):
+            break
+        del standing[winner]
+    more = {
+        "other_processes": max(timing.get("other_processes", 0) for timing in timer.timings),
+        "throttled_samples": max(timing.get("throttled_samples", 0) for timing in timer.timings),
+        "busy": busy,
+        "withheld": withheld,
+        "files": {key: manifests[key]["files"] for key in (baseline, winner)},
+        "terms": terms_of(study),
+        "shapes": by_shape(timer.seen[baseline], timer.seen[winner], timer.objective),
+    }
+    return cast(VerdictRecord, asdict(verdict) | more)
+
+
+def keeps_each_shape(study: Study, timer: Retimer, theirs: str, ours: str) -> bool:
+    """Whether an engine is within limits.slowdown of another at every shape of a mix."""
+    shapes = by_shape(timer.seen[theirs], timer.seen[ours], timer.objective)
+    return all(1 / shape["speedup"] <= 1 + study.settings.limits.slowdown for shape in shapes)

@@ -1,7 +1,10 @@
 """What NVML knows of a GPU: throttling, other processes, and whether it is still there."""
 
-from time import monotonic
+import os
+from time import monotonic, time
 from typing import Any
+
+from routetune.measure.load import IDLE_PERCENT
 
 # Bits of NVML's clock event reasons. Idling and clocks set by the user are not among them.
 _GOVERNED = 0x04 | 0x20  # by the driver, to keep within the power or the temperature limit
@@ -9,6 +12,7 @@ _BRAKED = 0x08 | 0x40 | 0x80  # by the hardware, in an emergency
 _SLOW = 0.75  # of the usual clock, which is NVBench's threshold
 _PATIENCE = 5  # slow readings in a row, after which a governed clock counts as the usual one
 _INTERVAL_S = 0.01  # between readings, since one can take longer than a small model's sample
+_RECENT_S = 2.0  # the driver samples each process's use about once a second at the least
 
 
 class Watch:
@@ -43,12 +47,19 @@ class Watch:
         return slow
 
     def other_processes(self) -> int:
-        """How many processes besides this one have a CUDA context on the GPU."""
+        """How many processes besides this one use the GPU. Where it shows, idle ones do not."""
         mig = self._ask("nvmlDeviceGetMigMode")
         if mig and mig[0]:
             return 0  # the list covers the whole card, whose other instances do not disturb ours
+        pids = [one.pid for one in self._ask("nvmlDeviceGetComputeRunningProcesses") or ()]
         # In a container NVML gives the host's process ids, so ours is counted off, not looked up.
-        return max(0, len(self._ask("nvmlDeviceGetComputeRunningProcesses") or ()) - 1)
+        others = max(0, len(pids) - 1)
+        since = int((time() - _RECENT_S) * 1e6)
+        uses = self._ask("nvmlDeviceGetProcessUtilization", since) if others else None
+        if uses is None:
+            return others
+        active = {use.pid for use in uses if use.smUtil >= IDLE_PERCENT}.intersection(pids)
+        return len(active - {os.getpid()}) if os.getpid() in pids else max(0, len(active) - 1)
 
     def lost(self) -> bool:
         if self._nvml is None:

@@ -32,6 +32,7 @@ class TensorRT(InProcess):
 
     package = "tensorrt"
     engine_file = "engine.plan"
+    builds_vary = True  # it picks kernels by timing them
     beside_engine = (
         *("load.py", "tuned_on.json", "defaults.npz", TIMING_CACHE, "plugins/[0-9][0-9]-*"),
     )
@@ -119,3 +120,4 @@ class TensorRT(InProcess):
 
 class TensorRTRtx(TensorRT):
     package = "tensorrt_rtx"
+    builds_vary = False  # it times no kernels as it builds

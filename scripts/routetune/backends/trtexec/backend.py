@@ -32,6 +32,7 @@ _NOISE_REPEATS = 4
 
 class Trtexec(Backend):
     engine_file = "engine.plan"
+    builds_vary = True  # TensorRT picks kernels by timing them
 
     @cached_property
     def _command(self) -> Command:
