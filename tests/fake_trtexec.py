@@ -9,6 +9,7 @@ The script is the file that FAKE_TRTEXEC names. Every call is appended to calls.
     unreported ["-a=on"]: routes that come back with no losses
     faults     {"-a=on": "segv"}; the key "" is for every build
     megabytes  {"-a=on": 20000}: in a SLURM job that has less, the build is killed
+    luck       0.015: how far builds of one route differ. An engine keeps its own. See `seed`.
     noise, build_s, version, gpu, broken (every call fails, printing this)
     unknown    flags that it does not take, beside those that TensorRT 11 has dropped
     stop_after the rows after which its own tuner, fake_tuner.py, stops
@@ -18,7 +19,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -77,6 +77,8 @@ def print_knobs():
 def misbehave(fault):
     print(f"last words before {fault}", flush=True)
     if fault == "hang":
+        import subprocess  # only here and below, since it is a third of a call's time
+
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
         note("hang", pids=[os.getpid(), child.pid])
         time.sleep(600)
@@ -92,6 +94,8 @@ def misbehave(fault):
 
 
 def use_memory(route, needed):
+    import subprocess
+
     job = subprocess.check_output(["scontrol", "-o", "show", "job", os.environ["SLURM_JOB_ID"]])
     megabytes = int(job.split(b"MinMemoryNode=")[1].split(b"M")[0])
     note("memory", route=route, megabytes=megabytes)
@@ -108,19 +112,31 @@ def build(route):
         if not change or change in route.split():
             misbehave(fault)
     # As with TensorRT, no two builds give the same bytes.
-    Path(flags["--saveEngine"]).write_text(json.dumps({"route": route, "salt": random.random()}))
+    engine = {"route": route, "salt": random.random(), "luck": luck_of(route)}
+    Path(flags["--saveEngine"]).write_text(json.dumps(engine))
     note("built", route=route)
-    return route
+    return engine
+
+
+def luck_of(route):
+    """It follows from how often the route has been built, so that a test always sees the same."""
+    if not script.get("luck"):
+        return 1
+    rows = map(json.loads, SCRIPT.with_name("calls.jsonl").read_text().splitlines())
+    count = sum(row["event"] == "build" and row["route"] == route for row in rows)
+    seed = f"{script.get('seed')} {route} {count}"
+    return random.Random(seed).lognormvariate(0, script["luck"])
 
 
 def load(path):
     if not Path(path).exists():
         sys.exit(f"[E] Error opening engine file: {path}")
-    route = json.loads(Path(path).read_text())["route"]
+    engine = json.loads(Path(path).read_text())
+    route = engine["route"]
     note("load", route=route)
     if set(route.split()) & set(script.get("crashes_on_load", [])):
         misbehave("SIGSEGV")
-    return route
+    return engine
 
 
 def losses_of(route):
@@ -148,8 +164,9 @@ def main():
         return tune(sys.argv, script["knobs"], script.get("stop_after"))
     print(f"[I] Selected Device: {script.get('gpu', 'Imaginary GPU')}", flush=True)
     loading = "--loadEngine" in flags
-    route = (load(flags["--loadEngine"]) if loading else build(flags["--setBuildRoute"])).split()
-    ms = 10 * random.lognormvariate(0, script.get("noise", 0))
+    engine = load(flags["--loadEngine"]) if loading else build(flags["--setBuildRoute"])
+    route = engine["route"].split()
+    ms = 10 * engine.get("luck", 1) * random.lognormvariate(0, script.get("noise", 0))
     for change in route:
         ms *= script.get("factors", {}).get(change, 1)
     losses = losses_of(route)

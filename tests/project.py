@@ -22,6 +22,10 @@ def thorough(*cases):
     return [pytest.param(case, marks=pytest.mark.thorough) for case in cases]
 
 
+def _is_rebuild(call):
+    return any("/scratch/rebuilt-" in word for word in call["argv"])
+
+
 class Project:
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -85,10 +89,14 @@ class Project:
         return [row for row in rows if row["event"] in events]
 
     def new_builds(self):
-        """The changes of each route that was built since this was last asked."""
-        builds = self.calls("build")
+        """The changes of each route that a trial built since this was last asked."""
+        builds = [row for row in self.calls("build") if not _is_rebuild(row)]
         fresh, self._seen = builds[self._seen :], len(builds)
         return sorted(self.changes(row["route"]) for row in fresh)
+
+    def rebuilds(self):
+        """The changes of each route that a verdict built, in order."""
+        return [self.changes(row["route"]) for row in self.calls("build") if _is_rebuild(row)]
 
     def busy(self):
         """By device, when each build began and ended. One that was killed is left out."""

@@ -13,8 +13,10 @@ from typing import Protocol
 from routetune.measure.hindsight import Changes, Hindsight
 from routetune.measure.spread import Spread
 
-_FALSE_CREDIT = 0.012  # at one look, over all of the winner's changes
+_FALSE_CREDIT = 0.003  # at one look, over all of the winner's changes
 _FALSE_CREDIT_IN_HINDSIGHT = 0.005  # over all the changes that the search tried
+_DISTRUST = 1.75  # since the search picked its trials and its winner by their luck
+_WIDER = 1.2  # for the same reason, the true spread may be so much wider than its trials show
 _MOST_SAMPLES = 12  # of one route
 _SURE_TO_FIND = 0.025  # however wide the spread, a gain that may be this large is looked into
 _NO_LUCK = 0.15  # a gain that is taken for real where no build can be had to show it
@@ -76,8 +78,11 @@ class Crediting:
         doubtful = [unit for unit in self._units if not self._is_evident(unit)]
         self._gaining = [unit for unit in self._units if unit not in doubtful]
         doubtful.sort(key=lambda unit: self._hindsight.gain(self._kept, self._kept - unit)[0])
+        promising = [unit for unit in doubtful if unit in self._hindsight.promising]
         try:
-            self._prune(doubtful)
+            self._prune([unit for unit in doubtful if unit not in promising])
+            for unit in promising:
+                self._prune([unit])
             while self._needed:  # what needed them may have gone since
                 before, needed, self._needed = self._kept, self._needed, []
                 for unit in needed:
@@ -127,7 +132,7 @@ class Crediting:
         hindsight = self._hindsight
         gain, error = hindsight.gain(self._kept, self._kept - changes)
         reach = hindsight.spread.reach(_FALSE_CREDIT_IN_HINDSIGHT / hindsight.changes)
-        return gain > max(self._least, reach * error)
+        return gain > max(self._least, _DISTRUST * reach * error)
 
     def _gains(self, changes: Changes, risk: float | None) -> bool:
         samples, routes = self._samples, (self._kept, self._kept - changes)
@@ -156,7 +161,7 @@ class Crediting:
 
     def _reach(self, risk: float) -> float:
         """The search's trials are the better guide to the spread until there are many samples."""
-        return min(self._samples.spread().reach(risk), self._hindsight.spread.reach(risk))
+        return min(self._samples.spread().reach(risk), _WIDER * self._hindsight.spread.reach(risk))
 
     def _detectable(self) -> float:
         """The gain that a test would still credit at its end. A smaller one is not worth builds."""

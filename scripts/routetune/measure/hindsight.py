@@ -10,14 +10,15 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betainc
 
 from routetune.measure.spread import Spread
 
 Changes = frozenset[tuple[str, str]]
 
 _MOST_TRIALS = 600  # those nearest to the winner
-_IDLE_TERMS = 0.1  # that may be expected to get in by chance
+_WEAK_TERMS = 12  # in a row, after which no more are tried
+_IDLE_TERMS = 0.02  # that may be expected to get in by chance
 _EXACT = 1e-7
 
 
@@ -31,11 +32,18 @@ class Hindsight:
         changes = sorted(frozenset().union(*self.tried))
         self.changes = max(len(changes), 1)  # that had the chance to look good
         others = [frozenset([change]) for change in changes if frozenset([change]) not in units]
-        others += [one | other for one, other in combinations(units, 2)]
         logs = np.array([times[route] for route in routes])
-        self._terms: list[Changes] = [frozenset(), *units]
-        added = _forward(_table(routes, self._terms), _table(routes, others), logs)
-        self._terms += [others[place] for place in added]
+
+        def extended(terms: list[Changes], offered: Sequence[Changes]) -> list[Changes]:
+            added = _forward(_table(routes, terms), _table(routes, offered), logs)
+            return [*terms, *(offered[place] for place in added)]
+
+        # The large effects are found first, while the winner's idle changes cost no freedom.
+        large = extended([frozenset()], [*units, *others])
+        self.promising = [unit for unit in units if unit in large]
+        pairs = [one | other for one, other in combinations(self.promising, 2)]
+        large = extended(large, [*units, *others, *pairs])
+        self._terms = extended(list(dict.fromkeys([*large, *units])), others)
         self._table = _table(routes, self._terms)
         self._inverse, self._logs = np.linalg.pinv(self._table, rcond=1e-9), logs
         left = logs - self._table @ self._inverse @ logs
@@ -65,10 +73,10 @@ def _forward(fixed: Floats, offered: Floats, logs: Floats) -> list[int]:
     projection = fixed @ np.linalg.pinv(fixed, rcond=1e-9)
     offered, left = offered - projection @ offered, logs - projection @ logs
     freedom, count = len(logs) - round(float(np.trace(projection))), offered.shape[1]
-    added, kept = list[int](), 0
+    added, kept, unexplained = list[int](), 0, left @ left
     for remaining in range(freedom - 1, max(freedom // 2 - 1, 0), -1):
         sizes = (offered**2).sum(axis=0)
-        if left @ left < _EXACT**2 or not (sizes > _EXACT).any():
+        if left @ left < _EXACT**2 or (sizes <= _EXACT).all() or len(added) - kept >= _WEAK_TERMS:
             break
         shares = np.where(sizes > _EXACT, (left @ offered) ** 2 / np.maximum(sizes, _EXACT), -1)
         added.append(best := int(np.argmax(shares)))
@@ -77,7 +85,9 @@ def _forward(fixed: Floats, offered: Floats, logs: Floats) -> list[int]:
             left - column * (column @ left),
             offered - np.outer(column, column @ offered),
         )
-        bar = stdtrit(remaining, _IDLE_TERMS / (2 * count)) ** 2
-        if shares[best] * remaining > bar * (left @ left):
-            kept = len(added)
+        # The terms since the last that was kept are tested together, as the best of all such sets.
+        terms = len(added) - kept
+        chance = betainc(remaining / 2, terms / 2, min(1.0, (left @ left) / unexplained))
+        if chance * math.comb(count, terms) < _IDLE_TERMS:
+            kept, unexplained = len(added), left @ left
     return added[:kept]

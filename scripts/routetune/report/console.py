@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from routetune.measure.settings import SCORE
+from routetune.report import caveats
 from routetune.report.records import Evidence, Summary
 from routetune.space.route import spell
 
@@ -30,8 +31,8 @@ def describe(study: Summary, table: Path | None = None) -> str:
         lines.append(f"  accuracy  {_accuracy(study['accuracy'])}")
         lines += [f"            {line}" for line in support(study["accuracy"])]
         lines.append(f"  engine    {study['engine']}")
-        if others := study["confirmation"]["other_processes"]:
-            lines.append(f"  warning   {others} other process(es) used the GPU during the verdict")
+        lines += _under("forgone", caveats.forgone(study))
+    lines += [f"  warning   {heading}: {text}" for heading, text in caveats.warnings(study)]
     if so_far := study["best_so_far"]:
         route = spell(so_far["changes"]) or "the default route"
         lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
@@ -53,18 +54,23 @@ def _verdict(study: Summary) -> list[str]:
     if study.get("mode") == "baseline":
         return [f"{title}: the default route takes {baseline}. No other was tried."]
     if study["verdict"] == "default":
-        accurate = "both accurate enough and " * ("inaccurate" in study["statuses"])
         return [
-            f"{title}: the default route is the best, at {baseline}. "
-            f"No other that was tried is {accurate}faster beyond noise."
+            f"{title}: the default route is the best, at {baseline}. {caveats.why_default(study)}"
         ]
     low, high = study["speedup_interval"]
     return [
         f"{title}: {study['speedup']:.2f}x faster than the default route "
-        f"(95% interval {low:.2f} to {high:.2f}).",
+        f"(95% interval {low:.2f} to {high:.2f})."
+        + " That is the luck of this build, and no knob's doing."
+        * caveats.is_luck(study),
         f"  route     {spell(study['fixed'] | study['changes'])}",
         f"  time      {study['best_ms']:.4g} ms, down from {baseline}",
+        *_under("credit", caveats.credit(study)),
     ]
+
+
+def _under(label: str, lines: list[str]) -> list[str]:
+    return [f"  {'' if number else label:<9} {line}" for number, line in enumerate(lines)]
 
 
 def _accuracy(accuracy: Evidence) -> str:

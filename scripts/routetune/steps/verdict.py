@@ -32,7 +32,8 @@ def main(study: Study) -> None:
             confirm(study, backend, winner)
         if stands(study, verdict):
             break
-    if winner != default.route:
+    credit, changes = verdict.get("credit"), study.space.changes(winner)
+    if changes and not (credit and not credit["unfinished"] and verdict["credited"] == changes):
         from routetune.study.crediting import with_credit  # scipy is slow to import
 
         with study.backend() as backend:

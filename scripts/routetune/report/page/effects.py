@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 from routetune.report.page.axis import Axis
 from routetune.report.page.study import Study, time_of
-from routetune.report.records import Row
+from routetune.report.records import Row, Summary
 from routetune.space.precision import SCREEN, is_precision
 
 Changes = frozenset[tuple[str, str]]
@@ -24,6 +24,7 @@ class Effect:
     ratio: float  # of time: below 1 is a gain
     bounds: tuple[float, float] | None
     chosen: bool  # whether the winner has it
+    uncredited: bool = False  # whether it has it, but no gain showed when that was tested
 
     @property
     def size(self) -> float:
@@ -31,7 +32,8 @@ class Effect:
 
     @property
     def clear(self) -> bool:
-        return self.size >= _LEAST and not (self.bounds and self.bounds[0] <= 1 <= self.bounds[1])
+        within = self.bounds and self.bounds[0] <= 1 <= self.bounds[1]
+        return self.size >= _LEAST and not within and not self.uncredited
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,14 @@ class Effects:
     smaller: int  # clear ones that found no room
     unclear: int
     axis: Axis
+    scaled: bool  # whether the credited ones were made to agree with the verdict
 
 
 def effects(study: Study) -> Effects | None:
-    found = _modelled(study) if study.summary["effects"] else _measured(study)
-    if not found:
+    seen = _modelled(study) if study.summary["effects"] else _measured(study)
+    if not seen:
         return None
+    found, scaled = _as_in_the_verdict(study.summary, seen)
     ranked = sorted(
         (effect for effect in found if effect.clear or effect.chosen),
         key=lambda effect: (not effect.clear, not effect.chosen, -effect.size),
@@ -53,7 +57,34 @@ def effects(study: Study) -> Effects | None:
     shown, rest = sorted(ranked[:_MOST_SHOWN], key=lambda e: e.ratio), ranked[_MOST_SHOWN:]
     smaller = sum(effect.clear for effect in rest)
     ends = (end for effect in shown for end in (effect.ratio, *(effect.bounds or ())))
-    return Effects(shown, smaller, len(found) - len(shown) - smaller, Axis.around([1, *ends]))
+    unclear = len(found) - len(shown) - smaller
+    return Effects(shown, smaller, unclear, Axis.around([1, *ends]), scaled)
+
+
+def _as_in_the_verdict(summary: Summary, found: list[Effect]) -> tuple[list[Effect], bool]:
+    """The search timed at another moment, so it only shares out the gain that the verdict saw."""
+    if not (credit := summary.get("credit")):
+        return found, False
+    credited, (low, high) = summary["credited"].items(), summary["speedup_interval"]
+    shares = [e for e in found if e.chosen and e.changes.items() <= credited]
+    total = sum(math.log(effect.ratio) for effect in shares)
+    scales = total < 0 and {pair for e in shares for pair in e.changes.items()} == set(credited)
+    gain = math.log(credit["speedup"])
+    gains = [gain + math.log(end / summary["speedup"]) for end in (high, low)]
+
+    def settled(effect: Effect) -> Effect:
+        if effect not in shares:
+            tested = effect.changes.keys().isdisjoint(credit["untested"])
+            return replace(effect, uncredited=effect.chosen and tested)
+        if not scales:
+            return effect
+        share = math.log(effect.ratio) / total
+        ratio, ends = math.exp(-share * gain), [math.exp(-share * end) for end in gains]
+        if len(shares) > 1:  # how the gain is shared out is uncertain too
+            ends += [end * ratio / effect.ratio for end in effect.bounds or ()]
+        return replace(effect, ratio=ratio, bounds=(min(ends), max(ends)))
+
+    return list(map(settled, found)), scales
 
 
 def _modelled(study: Study) -> list[Effect]:

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from routetune.files import replacing
+from routetune.report import caveats
 from routetune.report.console import describe, support
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
@@ -65,6 +66,7 @@ def _environment(paths: Paths) -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {section.__name__: section for section in _SECTIONS}
     environment.globals |= {
+        "caveats": caveats,
         "support": support,
         "sentence": lambda study: describe(study.summary).splitlines()[0],
     }

@@ -5,10 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from routetune.report.caveats import UNSTEADY
 from routetune.report.records import Row, Snippet, Summary
 from routetune.space.precision import SCREEN
-
-_DRIFT = 1.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Study:
     def drifted(self) -> bool:
         """Whether the default engine's time moved so far that the machine cannot have been idle."""
         ratio = self.summary["baseline_ms"] / time_of(self.default)
-        return max(ratio, 1 / ratio) > _DRIFT
+        return max(ratio, 1 / ratio) > UNSTEADY
 
     def role(self, trial: Row | None) -> str:
         return "default" if trial is self.default else "winner" if trial is self.winner else ""
