@@ -14,6 +14,9 @@ BENCHMARKS = (
     "report",
     "scaling",
     "verdicts",
+    "credit",
+    "intervals",
+    "busy",
     "workflow_cost",
     "kernels",
 )

@@ -17,7 +17,12 @@ class Budget:
     seconds_per_build: float = 1800
     seconds_waiting: float = 7200  # for a device that another run is using
     seconds_busy: float = 30  # for other programs to leave the device alone
-    rebuilds: int = 64  # that show which of the winner's changes gain time
+    rebuilds: int | None = None  # that show which of the winner's changes gain time
+
+    @property
+    def most_rebuilds(self) -> int:
+        """Who allows a search few builds does not expect many more after it."""
+        return min(max(self.builds or 64, 12), 64) if self.rebuilds is None else self.rebuilds
 
 
 @dataclass(frozen=True)

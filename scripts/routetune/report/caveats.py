@@ -19,6 +19,8 @@ def why_default(study: Summary) -> str:
     if forgone := study.get("forgone"):
         barred = "is not accurate enough" if forgone["status"] == "inaccurate" else "is ruled out"
         return f"The search saw a faster one, but it {barred}."
+    if study.get("busy_trials") and statuses.get("ok", 0) > 1:
+        return "No other could be shown to be faster, on a machine that was busy."
     if statuses.get("ok", 0) <= 1:
         how = "failed or was inaccurate" if "inaccurate" in statuses else "failed"
         return f"Every other that was tried {how}."
@@ -33,7 +35,7 @@ def forgone(study: Summary) -> list[str]:
     route, reason = _short(best["changes"]), best["reason"].splitlines()[0][:200].rstrip(".")
     lines = [f"In the search, {route} ran at {best['speedup']:.2f}x, but {reason}."]
     limit, loss = study["accuracy"]["threshold"], best["loss"]
-    if best["status"] == "inaccurate" and loss and limit is not None and loss > limit:
+    if best["status"] == "inaccurate" and loss and loss > (limit or 0):
         lines.append(f"It needs a threshold above its loss of {loss:.3g}.")
     if best["routes"] > 1:
         lines.append(f"In all, {best['routes']} routes that beat the winner could not win.")

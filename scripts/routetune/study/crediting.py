@@ -46,12 +46,13 @@ def with_credit(
     # Each is the log of a new build's time over that of the engine that is handed over.
     gain = math.log(verdict["baseline_ms"] / verdict["best_ms"])
     plain = fmean(rebuilds.taken(frozenset()) or [gain]) if vary else gain
-    whole = fmean(rebuilds.taken(changes) or [0])
-    kept = fmean(rebuilds.taken(credited.changes) or [whole])
+    again = rebuilds.taken(credited.changes) or rebuilds.taken(changes)
+    lasting = plain - fmean(again or [0]) if credited.changes else 0.0
+    shown = bool(again) if credited.changes else not credited.untested
     spread = rebuilds.spread()
     credit = Credit(
-        speedup=math.exp(plain - kept) if credited.changes else 1.0,
-        luck=math.exp(gain - (plain - whole)) if vary and rebuilds.taken(changes) else None,
+        speedup=math.exp(lasting),
+        luck=math.exp(gain - lasting) if vary and shown else None,
         # A sample is the mean of two ratios, so it has as much noise as one timing.
         build_spread=spread.beyond(noise) if vary and spread.freedom else None,
         builds=rebuilds.stored["builds"],

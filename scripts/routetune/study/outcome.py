@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from routetune.backends import BACKENDS
-from routetune.report.records import BestSoFar, Forgone, Retimed, Summary
-from routetune.space.precision import SCREEN
+from routetune.report.records import BestSoFar, Retimed, Summary
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
 from routetune.study.evidence import evidence
+from routetune.study.forgone import forgone
 from routetune.study.records import Published
 from routetune.study.results import publish_trials
 from routetune.study.study import Study
@@ -21,7 +21,6 @@ from routetune.study.trials import Trial
 
 OUT_OF_TIME = "budget.seconds ran out"
 OUT_OF_REBUILDS = "budget.rebuilds ran out"
-_NOTABLE = 0.01  # the least gain that is worth telling of
 
 
 class Standing:
@@ -57,6 +56,7 @@ class Standing:
             "best_ms": default.time_ms,
         }
         tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
+        won, min_gain = self.trials[winner], study.settings.min_gain
         summary: Summary = {
             "name": study.name,
             "backend": study.settings.backend,
@@ -81,7 +81,7 @@ class Standing:
             "statuses": Counter(trial.status for trial in self.trials.values()),
             "unfinished": unfinished,
             "best_so_far": None if judged else self._best_so_far(default),
-            "accuracy": evidence(study, self.trials[winner], self.trials.values()),
+            "accuracy": evidence(study, won, self.trials.values()),
             "repair": {"reason": repair.reason, "changes": repair.changes} if repair else None,
             "confirmation": msgspec.convert(verdict, Retimed | None),
             "shapes": decided.get("shapes", []),
@@ -90,36 +90,14 @@ class Standing:
             "environment": study.probed.environment,
             "credited": decided.get("credited", {}),
             "credit": decided.get("credit"),
-            "forgone": self._forgone(winner) if verdict else None,
+            "forgone": forgone(space, self.trials.values(), default, won, min_gain)
+            if verdict
+            else None,
             "busy_trials": sum(trial.busy for trial in self.trials.values()),
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
         loading = BACKENDS[study.settings.backend].loading(Path(self._engine_file(engine)))
         return Published(summary, publish_trials(study.home, space, study.store, rows), loading)
-
-    def _forgone(self, winner: Route) -> Forgone | None:
-        """Its speedup is the search's own figure, since the verdict has not timed it."""
-        default, won = self.trials[self._study.space.baseline], self.trials[winner]
-        bar = (won.time_ms or 0) / (1 + max(2 * (default.noise or 0), _NOTABLE))
-        barred = (t for t in self.trials.values() if not t.eligible and t is not default)
-        faster = {
-            trial.time_ms: trial
-            for trial in barred
-            if trial.time_ms and trial.time_ms < bar and SCREEN not in trial.route.as_dict()
-        }
-        if not faster or not default.time_ms:
-            return None
-        # A looser limit would not admit one whose outputs are plainly wrong.
-        best_ms = min(faster, key=lambda ms: (bool(faster[ms].record["accuracy"]["fault"]), ms))
-        best = faster[best_ms]
-        return {
-            "changes": self._study.space.changes(best.route),
-            "speedup": default.time_ms / best_ms,
-            "status": best.status,
-            "reason": best.reason,
-            "loss": None if best.record["accuracy"]["fault"] else best.loss,
-            "routes": len(faster),
-        }
 
     def _best_so_far(self, default: Trial) -> BestSoFar:
         eligible = (trial for trial in self.trials.values() if trial.eligible)

@@ -29,8 +29,7 @@ class Quiet:
 
     def __init__(self, study: Study, backend: RemoteBackend, stage: str) -> None:
         self._study, self._backend = study, backend
-        name = digest([study.request.token, stage, backend.slot.key])
-        self._ledger = study.folder.scratch / f"waited-{name}.json"
+        self._ledger = study.folder.scratch / f"waited-{digest([stage, backend.slot.key])}.json"
 
     def timed(
         self,
@@ -42,7 +41,9 @@ class Quiet:
         result = measure()
         if not timings(result):
             return result
-        waited = read_json_if_whole(self._ledger) or {"spell": 0.0, "total": 0.0}
+        waited, run = read_json_if_whole(self._ledger), self._study.request.token
+        if not waited or waited["run"] != run:
+            waited = {"spell": 0.0, "total": 0.0}
         began, seconds = time.monotonic(), self._study.settings.budget.seconds_busy
         in_all = seconds + _SHARE_OF_RUN * (time.time() - self._study.request.started)
         deadline = began + min(seconds - waited["spell"], in_all - waited["total"])
@@ -54,7 +55,7 @@ class Quiet:
         if first or waited["spell"]:
             spent = time.monotonic() - began if first else 0.0
             spell = waited["spell"] + spent if why else 0.0
-            write_json(self._ledger, {"spell": spell, "total": waited["total"] + spent})
+            write_json(self._ledger, {"run": run, "spell": spell, "total": waited["total"] + spent})
         return result
 
     def mark(self, timings: Sequence[TimingRecord]) -> str | None:

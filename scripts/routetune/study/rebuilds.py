@@ -109,7 +109,8 @@ class Rebuilds:
         self.save()
         if built == self._winner.route and not (self.fastest and self.fastest[0] < sample):
             beaten, self.fastest = self.fastest, (sample, engine, record)
-            shutil.rmtree(beaten[1]) if beaten else None
+            if beaten:
+                shutil.rmtree(beaten[1])
         elif self._vary:
             shutil.rmtree(engine)
 
@@ -147,7 +148,7 @@ class Rebuilds:
 
     def _build(self, route: Route, folder: Path) -> TrialRecord:
         study, store = self._study, self._study.store
-        if self.stored["builds"] >= study.settings.budget.rebuilds:
+        if self.stored["builds"] >= study.settings.budget.most_rebuilds:
             raise self._spend(OUT_OF_REBUILDS)
         if study.out_of_time():
             raise self._spend(OUT_OF_TIME)

@@ -46,5 +46,8 @@ class Retimer:
 
     @property
     def busy(self) -> str | None:
-        """What disturbed any of the timings."""
-        return next((timing["busy"] for timing in self.timings if "busy" in timing), None)
+        """What disturbed more of an engine's timings than the paired test leaves out."""
+        for timings in self.seen.values():
+            if len(whys := [t["busy"] for t in timings if "busy" in t]) > len(timings) // 5:
+                return whys[0]
+        return None

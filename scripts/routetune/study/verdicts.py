@@ -71,9 +71,14 @@ def reach_verdict(
             break
         if timer.busy and not survives_load(timer.seen[winner], timer.seen[baseline]):
             withheld.append(winner)
+            # The others that were timed need no paired test to meet the same end.
+            for key in standing.keys() & timer.seen.keys():
+                if not survives_load(timer.seen[key], timer.seen[baseline]):
+                    del standing[key]
         elif keeps_each_shape(study, timer, baseline, winner):
             break
-        del standing[winner]
+        else:
+            del standing[winner]
     more = {
         "other_processes": max(timing.get("other_processes", 0) for timing in timer.timings),
         "throttled_samples": max(timing.get("throttled_samples", 0) for timing in timer.timings),

@@ -66,6 +66,16 @@ def test_other_processes(gpu, device, pids, others):
     assert device.watch.other_processes() == others
 
 
+@pytest.mark.parametrize(
+    "ours, theirs, others",
+    [(os.getpid(), 0, 0), (os.getpid(), 40, 1), (1, 0, 0), (1, 40, 1)],
+    ids=["idle", "at work", "idle in a container", "at work in a container"],
+)
+def test_a_process_that_only_holds_memory_does_not_count(gpu, device, ours, theirs, others):
+    gpu.pids, gpu.percents = [ours, 2], {ours: 50, 2: theirs, 3: 90}
+    assert device.watch.other_processes() == others
+
+
 def test_other_mig_instances_do_not_count(gpu, device):
     gpu.pids, gpu.mig = [1, 2], True
     assert device.watch.other_processes() == 0

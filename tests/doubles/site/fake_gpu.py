@@ -74,6 +74,7 @@ class Gpu:
         self.clock_reasons = 0
         self.mig = False
         self.pids = [os.getpid()]
+        self.percents = None  # by pid, each one's recent use, if the driver tells it
         self.narrows_int64 = False
         self.faulty_kernels = False
         self.clock_ms = 0.0

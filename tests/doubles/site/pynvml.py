@@ -61,6 +61,13 @@ def nvmlDeviceGetComputeRunningProcesses(handle):
     return _answer(handle, "processes", [SimpleNamespace(pid=pid) for pid in gpu.pids])
 
 
+def nvmlDeviceGetProcessUtilization(handle, timeStamp):
+    if gpu.percents is None:
+        raise NVMLError(NVML_ERROR_NOT_SUPPORTED)
+    uses = [SimpleNamespace(pid=pid, smUtil=percent) for pid, percent in gpu.percents.items()]
+    return _answer(handle, "utilization", uses)
+
+
 def _answer(handle, query, value):
     require(handle is _HANDLE, "no device handle")
     require(not any(q.waiting for q in gpu.queues.values()) or gpu.lost, "NVML asked in mid-work")

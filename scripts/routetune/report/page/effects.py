@@ -65,26 +65,29 @@ def _as_in_the_verdict(summary: Summary, found: list[Effect]) -> tuple[list[Effe
     """The search timed at another moment, so it only shares out the gain that the verdict saw."""
     if not (credit := summary.get("credit")):
         return found, False
-    credited, (low, high) = summary["credited"].items(), summary["speedup_interval"]
-    shares = [e for e in found if e.chosen and e.changes.items() <= credited]
+    credited, (low, high) = summary["credited"], summary["speedup_interval"]
+    shares = [e for e in found if e.chosen and e.changes.items() <= credited.items()]
+    others = [
+        replace(e, uncredited=e.chosen and e.changes.keys().isdisjoint(credit["untested"]))
+        for e in found
+        if e not in shares
+    ]
+    if not credited:
+        return others, False
+    ratio = 1 / credit["speedup"]
+    ends = [ratio * summary["speedup"] / end for end in (high, low)]
+    covered = {knob for effect in shares for knob in effect.changes} == credited.keys()
     total = sum(math.log(effect.ratio) for effect in shares)
-    scales = total < 0 and {pair for e in shares for pair in e.changes.items()} == set(credited)
-    gain = math.log(credit["speedup"])
-    gains = [gain + math.log(end / summary["speedup"]) for end in (high, low)]
+    if len(shares) < 2 or not covered or total > -_LEAST:  # the search cannot share it out
+        return [*others, Effect(credited, ratio, (ends[0], ends[1]), chosen=True)], True
 
-    def settled(effect: Effect) -> Effect:
-        if effect not in shares:
-            tested = effect.changes.keys().isdisjoint(credit["untested"])
-            return replace(effect, uncredited=effect.chosen and tested)
-        if not scales:
-            return effect
+    def scaled(effect: Effect) -> Effect:
         share = math.log(effect.ratio) / total
-        ratio, ends = math.exp(-share * gain), [math.exp(-share * end) for end in gains]
-        if len(shares) > 1:  # how the gain is shared out is uncertain too
-            ends += [end * ratio / effect.ratio for end in effect.bounds or ()]
-        return replace(effect, ratio=ratio, bounds=(min(ends), max(ends)))
+        own = [end * ratio**share / effect.ratio for end in effect.bounds or ()]
+        bounds = [*own, *(end**share for end in ends)]  # both the share and the whole are uncertain
+        return replace(effect, ratio=ratio**share, bounds=(min(bounds), max(bounds)))
 
-    return list(map(settled, found)), scales
+    return [*others, *map(scaled, shares)], True
 
 
 def _modelled(study: Study) -> list[Effect]:
