@@ -6,8 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from routetune.measure.credit import Crediting, SpentError, UnusableError
+from routetune.measure.credit import Crediting
 from routetune.measure.hindsight import Hindsight
+from routetune.measure.rebuilding import SpentError, UnusableError
 from routetune.measure.sampling import relative_noise
 from routetune.measure.spread import Spread
 from routetune.measure.verdict import LEAST_GAIN, Finalist, decide
@@ -39,7 +40,7 @@ def multiplying(speedups):
 
 
 class Rebuilds:
-    def __init__(self, device, engine, winner, most=math.inf):
+    def __init__(self, device, engine, winner, most):
         self._device, self._engine, self._winner, self._most = device, engine, winner, most
         self._taken, self.count = defaultdict(list), 0
 
@@ -56,6 +57,9 @@ class Rebuilds:
             raise UnusableError
         ratios = (device.time(built) / device.time(self._engine) for _ in range(2))
         self._taken[route].append(fmean(map(math.log, ratios)))
+
+    def room(self):
+        return self._most - self.count
 
     def same(self, one, other):
         return False
@@ -94,7 +98,8 @@ def run(space, device, seed, search):
     engines = {}
 
     def trial(route: Route):
-        if (engine := engines.setdefault(route.id, device.build(route.changes))) is None:
+        engine = engines[route.id] = device.build(route.changes)
+        if engine is None:
             return Trial(route, "failed")
         # As with trtexec: only the default route is timed more than once.
         times = [device.time(engine) for _ in range(5 if route == space.baseline else 1)]

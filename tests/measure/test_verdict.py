@@ -1,4 +1,6 @@
 import random
+from itertools import pairwise
+from statistics import fmean
 
 import pytest
 
@@ -67,6 +69,29 @@ def test_a_passing_load_is_no_part_of_the_speedup():
 
     verdict = decide("d", entrants(a=5), loaded)
     assert verdict.baseline_ms / verdict.best_ms == pytest.approx(2, rel=0.015)
+
+
+def test_an_interval_covers_what_a_repeat_shows():
+    luck, true_ms = random.Random(0), {"d": 10, "a": 9}
+
+    def noisy(names):
+        return {name: true_ms[name] * luck.lognormvariate(0, 0.02) for name in names}
+
+    verdicts = [decide("d", entrants(a=9), noisy) for _ in range(400)]
+    covered = [
+        one.interval[0] <= repeat.baseline_ms / repeat.best_ms <= one.interval[1]
+        for one, repeat in pairwise(verdicts)
+    ]
+    assert 0.93 <= fmean(covered) < 0.995
+
+
+def test_an_interval_reaches_to_what_the_search_saw():
+    def interval(seen):
+        finalists = {"a": Finalist(frozenset(), 5, seen)}
+        return decide("d", finalists, timer({"d": 10, "a": 5}, noise=0)).interval
+
+    assert interval((1.9, 2.4)) == pytest.approx((2, 2))
+    assert interval((1.5, 1.6)) == pytest.approx((1.6, 2))
 
 
 def test_a_leader_that_was_only_lucky_does_not_hide_the_next():

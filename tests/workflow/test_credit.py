@@ -59,7 +59,7 @@ def test_a_better_build_of_the_winner_takes_its_place(project):
 def test_crediting_that_was_cut_short_carries_on(project):
     project.use_trtexec(luck=0.015, seed=0, factors={"-a=on": 0.93})
     output = project.run(routes="-a=[off|on]", budget={"rebuilds": 0})
-    assert "Not tested, since budget.rebuilds ran out: -a=on" in output
+    assert "Left in doubt, since budget.rebuilds ran out: -a=on" in output
     assert (project.rebuilds(), project.study["credited"]) == ([], {})
     project.run(budget={"rebuilds": 30})
     assert project.study["credited"] == {"-a": "on"}

@@ -1,16 +1,20 @@
 """Tells the winner's changes that gain time from those that do nothing, or only had a lucky build.
 
 Changes are left out, a group at a time, for as long as the route gets no slower. Each comparison
-is a sequential test on fresh samples, unless the search's own trials put it beyond doubt.
+is a sequential test on fresh samples, unless the search's own trials put it beyond doubt. Where
+builds vary and the gain may be spread over many changes, a factorial experiment finds those first.
 """
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from statistics import fmean
-from typing import Protocol
 
+from routetune.measure.factorial import Factorial
 from routetune.measure.hindsight import Changes, Hindsight
+from routetune.measure.rebuilding import Samples, SpentError, UnusableError
 from routetune.measure.spread import Spread
 
 _FALSE_CREDIT = 0.003  # at one look, over all of the winner's changes
@@ -18,42 +22,18 @@ _FALSE_CREDIT_IN_HINDSIGHT = 0.005  # over all the changes that the search tried
 _DISTRUST = 1.75  # since the search picked its trials and its winner by their luck
 _WIDER = 1.2  # for the same reason, the true spread may be so much wider than its trials show
 _MOST_SAMPLES = 12  # of one route
+_QUICK_SAMPLES = 4  # of one route, to see whether a group of changes does anything
+_FALSE_CREDIT_AT_THE_END = 0.03  # at an experiment's last look
+_SPARE_BUILDS = 4  # that an experiment leaves: for the route it finds, and the winner's luck
+_MOST_UNITS_A_BUILD = 0.7  # with more, an experiment would have too few left to show the spread
 _SURE_TO_FIND = 0.025  # however wide the spread, a gain that may be this large is looked into
 _NO_LUCK = 0.15  # a gain that is taken for real where no build can be had to show it
-
-
-class UnusableError(Exception):
-    """The route fails, is inaccurate or is ruled out."""
-
-
-class SpentError(Exception):
-    """No more builds may start."""
-
-
-class Samples(Protocol):
-    """A sample is the log of a route's time over the winning engine's. Where builds vary, each is
-    of another build. None has had a part in choosing the winner."""
-
-    def taken(self, route: Changes) -> Sequence[float]: ...
-
-    def take(self, route: Changes) -> None:
-        """Adds one, or raises UnusableError or SpentError."""
-
-    def same(self, one: Changes, other: Changes) -> bool:
-        """Whether the two are known to give one engine."""
-
-    def is_exact(self, route: Changes) -> bool:
-        """Whether it is known to give the winning engine, so that every sample would be 0."""
-
-    def spread(self) -> Spread: ...
 
 
 @dataclass(frozen=True)
 class Credited:
     changes: Changes
-    untested: (
-        Changes  # of the winner's, credited or not: those left in doubt since the builds ran out
-    )
+    untested: Changes  # the winner's, credited or not, that were in doubt when the builds ran out
 
 
 class Crediting:
@@ -73,16 +53,20 @@ class Crediting:
         self._risk = _FALSE_CREDIT / len(units)
         self._gaining: list[Changes] = []
         self._needed: list[Changes] = []  # the route does not work without them
+        self._shown: Changes = frozenset()  # a route that was built, and whose every change gains
 
     def run(self) -> Credited:
         doubtful = [unit for unit in self._units if not self._is_evident(unit)]
         self._gaining = [unit for unit in self._units if unit not in doubtful]
         doubtful.sort(key=lambda unit: self._hindsight.gain(self._kept, self._kept - unit)[0])
         promising = [unit for unit in doubtful if unit in self._hindsight.promising]
+        unlikely = [unit for unit in doubtful if unit not in promising]
         try:
-            self._prune([unit for unit in doubtful if unit not in promising])
-            for unit in promising:
-                self._prune([unit])
+            if not self._proven:
+                with suppress(UnusableError):  # changes that need each other suit no experiment
+                    self._sift(unlikely, doubtful)
+            for group in (unlikely, *([unit] for unit in promising)):
+                self._prune(self._in_doubt(group))
             while self._needed:  # what needed them may have gone since
                 before, needed, self._needed = self._kept, self._needed, []
                 for unit in needed:
@@ -93,11 +77,51 @@ class Crediting:
                 self._kept = frozenset()
         except SpentError:
             return self._so_far()
-        return Credited(self._kept, frozenset())
+        # A proven gain whose every share is too small to show is still the winner's as a whole.
+        return Credited(self._kept or (self._winner if self._proven else frozenset()), frozenset())
+
+    def _in_doubt(self, units: Sequence[Changes]) -> list[Changes]:
+        return [unit for unit in units if unit <= self._kept and unit not in self._gaining]
+
+    def _sift(self, unlikely: Sequence[Changes], doubtful: Sequence[Changes]) -> None:
+        samples = self._samples
+        if len(unlikely) > 1 and not self._gains(_union(unlikely), None, _QUICK_SAMPLES):
+            self._kept -= _union(unlikely)
+        units = self._in_doubt(doubtful)
+        if not 2 < len(units) < _MOST_UNITS_A_BUILD * (samples.room() - _SPARE_BUILDS):
+            return
+        design, found = Factorial(base := self._kept - _union(units), units), None
+        while found is None:
+            route = design.extend()
+            if len(samples.taken(route)) < design.routes.count(route):
+                samples.take(route)
+            found = self._gaining_in(design, last := samples.room() <= _SPARE_BUILDS)
+        self._gaining += found
+        if self._gaining:
+            if not samples.taken(route := base.union(*found)):
+                samples.take(route)
+            self._shown = route
+        if last:
+            raise SpentError
+
+    def _gaining_in(self, design: Factorial, last: bool) -> list[Changes] | None:
+        """None while more builds may settle what is in doubt."""
+        if (fitted := design.fit(self._samples.taken)) is None:
+            return [] if last else None
+        gains, errors, spread = fitted
+        risk = _FALSE_CREDIT_AT_THE_END / len(gains) if last else self._risk
+        found = (gains > self._reach(risk, spread) * errors) & (gains > self._least)
+        idle = gains + self._reach(0.12, spread) * errors < self._detectable()
+        # Gains that are each too small to look into may still add up.
+        rest = gains[~found].sum() - self._reach(0.05, spread) * math.hypot(*errors[~found])
+        settled = all(found | idle) and rest < self._detectable()
+        return list(compress(design.units, found)) if last or settled else None
 
     def _so_far(self) -> Credited:
         """The plainest route that has been built and may have all the gain, if that is no luck."""
         hindsight, kept, sure = self._hindsight, self._kept, _union([*self._gaining, *self._needed])
+        if self._shown:
+            return Credited(self._shown, kept - self._shown)
         beyond_luck = self._is_evident(kept) or hindsight.gain(kept, frozenset())[0] > _NO_LUCK
         if not (self._gaining or self._proven or beyond_luck):
             return Credited(frozenset(), kept)
@@ -134,7 +158,8 @@ class Crediting:
         reach = hindsight.spread.reach(_FALSE_CREDIT_IN_HINDSIGHT / hindsight.changes)
         return gain > max(self._least, _DISTRUST * reach * error)
 
-    def _gains(self, changes: Changes, risk: float | None) -> bool:
+    def _gains(self, changes: Changes, risk: float | None, patience: int | None = None) -> bool:
+        """After `patience` samples of each route, a gain that is not ruled out counts."""
         samples, routes = self._samples, (self._kept, self._kept - changes)
         if (self._proven and changes == self._winner) or self._is_evident(changes):
             return True
@@ -155,13 +180,16 @@ class Crediting:
                     return True
                 if gain + self._reach(0.12 if risk else 0.05) * error < self._detectable():
                     return False
+                if patience and count >= patience:
+                    return True
                 if count >= _MOST_SAMPLES:
                     return not risk and gain > max(self._least, self._detectable() / 2)
             samples.take(fewest)
 
-    def _reach(self, risk: float) -> float:
+    def _reach(self, risk: float, fresh: Spread | None = None) -> float:
         """The search's trials are the better guide to the spread until there are many samples."""
-        return min(self._samples.spread().reach(risk), _WIDER * self._hindsight.spread.reach(risk))
+        fresh = fresh or self._samples.spread()
+        return min(fresh.reach(risk), _WIDER * self._hindsight.spread.reach(risk))
 
     def _detectable(self) -> float:
         """The gain that a test would still credit at its end. A smaller one is not worth builds."""

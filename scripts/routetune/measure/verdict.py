@@ -23,12 +23,16 @@ _SELECTION_ROUNDS = 5
 _LOOKS = (6, 12, 24)  # pairs of timings after which the paired test may end
 _FALSE_WIN_PER_LOOK = 0.005
 _WIDEST_INTERVAL = 0.1  # a wider one is worth the next look
+# A machine's state changes over minutes, which no verdict sees, and unlike engines feel it unalike.
+_DRIFT_OF_GAIN = 0.1
+_DRIFT_OF_NOISE = 10  # the most, so that a steady device keeps a narrow interval
 
 
 @dataclass(frozen=True)
 class Finalist:
     changes: frozenset[tuple[str, str]]
     time_ms: float  # in the search
+    seen: tuple[float, float] | None = None  # the bounds of its speedup there
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Verdict:
     winner: str
     baseline_ms: float
     best_ms: float
-    interval: tuple[float, float] = (1.0, 1.0)  # 95%, of the speedup
+    interval: tuple[float, float] = (1.0, 1.0)  # 95%, of the speedup that a repeat would show
     race_ms: dict[str, list[float]] = field(default_factory=dict)  # the selection's timings
     duel_ms: dict[str, list[float]] = field(default_factory=dict)  # and the paired test's
 
@@ -61,7 +65,7 @@ def decide(
         if candidate and pairs:
             paired_ms = {default: pairs.default_ms, candidate: pairs.route_ms}
             if pairs.bound(_FALSE_WIN_PER_LOOK) > least:
-                interval = math.exp(pairs.bound(0.025)), math.exp(pairs.bound(0.975))
+                interval = pairs.repeat_interval(finalists[candidate].seen)
                 return Verdict(candidate, *pairs.typical_ms(), interval, selection_ms, paired_ms)
         # If the candidate lost, so would those that it beat. If it crashed, they may still win.
         for name in [candidate] if candidate and not pairs else close:
@@ -124,6 +128,16 @@ class _Pairs:
         winsorized = gains + [gains[0], gains[-1]] * (count // 5)
         error = stdev(winsorized) * math.sqrt((count - 1) / (len(gains) * (len(gains) - 1)))
         return fmean(gains) + float(stdtrit(len(gains) - 1, quantile)) * error
+
+    def repeat_interval(self, seen: tuple[float, float] | None) -> tuple[float, float]:
+        """A prediction interval, since a repeat has as much error again. It reaches at least to
+        what the search has `seen`, which was a repeat at another time."""
+        gain = self.bound(0.5)
+        noise = max(stdev(map(math.log, times)) for times in (self.default_ms, self.route_ms))
+        drift = min(_DRIFT_OF_GAIN * gain, _DRIFT_OF_NOISE * noise)
+        reach = math.hypot(math.sqrt(2) * (self.bound(0.975) - gain), drift)
+        low, high = math.exp(gain - reach), math.exp(gain + reach)
+        return (min(low, seen[1]), max(high, seen[0])) if seen else (low, high)
 
     def _kept(self) -> list[tuple[float, float]]:
         both = sorted(zip(self.default_ms, self.route_ms, strict=True), key=lambda p: p[0] / p[1])

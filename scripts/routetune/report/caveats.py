@@ -55,7 +55,7 @@ def credit(study: Summary) -> list[str]:
     if not credited:
         lines.append("No change is credited, so the policy is the default route.")
     elif credited != study["changes"]:
-        lines.append(f"The policy has only {_short(credited)}. The other changes showed no gain.")
+        lines.append(f"The policy has only {_short(credited)}. No other change was shown to gain.")
     luck, spread = found["luck"], found["build_spread"]
     if luck is not None and abs(luck - 1) >= 0.005:
         if luck > 1:
@@ -69,7 +69,7 @@ def credit(study: Summary) -> list[str]:
     if found["replaced"]:
         lines.append("The engine is the fastest of several builds of its route.")
     if found["untested"]:
-        lines.append(f"Not tested, since {found['unfinished']}: {_short(found['untested'])}.")
+        lines.append(f"Left in doubt, since {found['unfinished']}: {_short(found['untested'])}.")
     return lines
 
 

@@ -6,13 +6,15 @@ from contextlib import closing, suppress
 from statistics import fmean
 
 from routetune.execution.remote import RemoteBackend
-from routetune.measure.credit import Credited, Crediting, SpentError, UnusableError
+from routetune.measure.credit import Credited, Crediting
 from routetune.measure.hindsight import Changes, Hindsight
+from routetune.measure.rebuilding import UnusableError
 from routetune.measure.verdict import LEAST_GAIN
 from routetune.report.records import Credit
 from routetune.space.precision import shapes_the_graph
 from routetune.study.documents import VerdictRecord
 from routetune.study.drawing import draw, timing_noise
+from routetune.study.outcome import OUT_OF_REBUILDS
 from routetune.study.rebuilds import Rebuilds
 from routetune.study.study import Study
 from routetune.study.trials import Trial
@@ -28,13 +30,18 @@ def with_credit(
     changes = winner.route.changes - default.route.changes
     hindsight = Hindsight(_times(trials, default), units := _units(changes))
     with closing(Rebuilds(study, backend, winner, verdict["files"][winner.route.id])) as rebuilds:
-        credited = _settled(rebuilds)
+        credited = _settled(rebuilds, study.settings.budget.most_rebuilds)
         if credited is None:
             min_gain = study.settings.min_gain
             least = LEAST_GAIN if min_gain is None else min(min_gain, LEAST_GAIN)
             credited = Crediting(units, rebuilds, hindsight, least, proven=not vary).run()
-            if not rebuilds.spent:
-                rebuilds.stored["credited"] = dict(sorted(credited.changes))
+            if rebuilds.spent in (None, OUT_OF_REBUILDS):
+                rebuilds.stored["answer"] = {
+                    "credited": dict(sorted(credited.changes)),
+                    "untested": dict(sorted(credited.untested)),
+                    "allowed": study.settings.budget.most_rebuilds,
+                }
+        unfinished = (rebuilds.spent or OUT_OF_REBUILDS) if credited.untested else None
         noise = timing_noise(verdict)
         if vary and draw(study, backend, rebuilds, winner, hindsight.spread, noise):
             again = reach_verdict(study, backend, default, [winner])
@@ -43,22 +50,17 @@ def with_credit(
             rebuilds.save()
     if verdict["winner"] != winner.route.id:
         return verdict
-    # Each is the log of a new build's time over that of the engine that is handed over.
-    gain = math.log(verdict["baseline_ms"] / verdict["best_ms"])
-    plain = fmean(rebuilds.taken(frozenset()) or [gain]) if vary else gain
-    again = rebuilds.taken(credited.changes) or rebuilds.taken(changes)
-    lasting = plain - fmean(again or [0]) if credited.changes else 0.0
-    shown = bool(again) if credited.changes else not credited.untested
+    speedup, luck = _without_luck(verdict, rebuilds, changes, credited, vary)
     spread = rebuilds.spread()
     credit = Credit(
-        speedup=math.exp(lasting),
-        luck=math.exp(gain - lasting) if vary and shown else None,
+        speedup=speedup,
+        luck=luck,
         # A sample is the mean of two ratios, so it has as much noise as one timing.
         build_spread=spread.beyond(noise) if vary and spread.freedom else None,
         builds=rebuilds.stored["builds"],
         replaced=rebuilds.stored["replaced"],
         untested=dict(sorted(credited.untested)),
-        unfinished=rebuilds.spent,
+        unfinished=unfinished,
     )
     verdict["credited"], verdict["credit"] = dict(sorted(credited.changes)), credit
     if record := rebuilds.record(rebuilds.route(credited.changes)):
@@ -66,12 +68,30 @@ def with_credit(
     return verdict
 
 
-def _settled(rebuilds: Rebuilds) -> Credited | None:
-    """An earlier run's answer, if today's limits and constraints allow its route."""
-    if (stored := rebuilds.stored["credited"]) is not None:
-        with suppress(UnusableError, SpentError):
-            rebuilds.record(rebuilds.route(changes := frozenset(stored.items())))
-            return Credited(changes, frozenset())
+def _without_luck(
+    verdict: VerdictRecord, rebuilds: Rebuilds, changes: Changes, credited: Credited, vary: bool
+) -> tuple[float, float | None]:
+    """The speedup of a new build of the credited changes, and the factor that was luck."""
+    # Each is the log of a new build's time over that of the engine that is handed over.
+    gain = math.log(verdict["baseline_ms"] / verdict["best_ms"])
+    plain = fmean(rebuilds.taken(frozenset()) or [gain]) if vary else gain
+    whole = rebuilds.taken(changes)
+    kept = rebuilds.taken(credited.changes) or whole
+    lasting = plain - fmean(kept or [0]) if credited.changes else 0.0
+    if credited.untested:  # what is not credited may yet be real
+        luck = gain - plain + fmean(whole) if whole else None
+    else:
+        luck = gain - lasting if kept or not credited.changes else None
+    return math.exp(lasting), math.exp(luck) if vary and luck is not None else None
+
+
+def _settled(rebuilds: Rebuilds, allowed: int) -> Credited | None:
+    """An earlier run's answer, if today's limits allow its route and no more builds would help."""
+    answer = rebuilds.stored["answer"]
+    if answer and not (answer["untested"] and allowed > answer["allowed"]):
+        with suppress(UnusableError):
+            rebuilds.record(rebuilds.route(changes := frozenset(answer["credited"].items())))
+            return Credited(changes, frozenset(answer["untested"].items()))
     return None
 
 

@@ -64,12 +64,18 @@ class RebuiltRoute(TypedDict):
     record: NotRequired[TrialRecord]  # of its first build, where it has no trial
 
 
+class CreditAnswer(TypedDict):
+    credited: Changes
+    untested: Changes
+    allowed: int  # builds
+
+
 class Rebuilt(TypedDict):
     """What was built and timed beside one winning engine, to credit its changes."""
 
     routes: dict[str, RebuiltRoute]  # by id
     builds: int
-    credited: Changes | None  # once that is settled
+    answer: CreditAnswer | None  # once nothing but more builds could change it
     drawn: bool  # whether the best of several builds has been sought
     replaced: bool  # whether this engine is such a build, and not the search's
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from routetune.errors import ConfigError, RouteError
 from routetune.execution.remote import RemoteBackend
-from routetune.measure.credit import SpentError, UnusableError
+from routetune.measure.rebuilding import SpentError, UnusableError
 from routetune.measure.spread import Spread
 from routetune.measure.verdict import LEAST_GAIN, Finalist, decide
 from routetune.study.confirming import held_out_accuracy

@@ -12,8 +12,8 @@ from routetune.backends.base import TrialSpec
 from routetune.errors import ConfigError, RouteError
 from routetune.execution.remote import RemoteBackend
 from routetune.files import digest, token
-from routetune.measure.credit import SpentError, UnusableError
 from routetune.measure.hindsight import Changes
+from routetune.measure.rebuilding import SpentError, UnusableError
 from routetune.measure.records import statistic
 from routetune.measure.spread import Spread
 from routetune.space.constraints import Constraints
@@ -46,7 +46,7 @@ class Rebuilds:
         self._mishaps = Counter[Route]()
         anew = study.request.redo_trials or study.request.retry_failures
         stored = None if anew else study.store.rebuilds.read(self._key(files))
-        fresh = Rebuilt(routes={}, builds=0, credited=None, drawn=False, replaced=False)
+        fresh = Rebuilt(routes={}, builds=0, answer=None, drawn=False, replaced=False)
         self.stored = stored or fresh
         self.spent: str | None = None  # why a build could not start
         self.fastest: tuple[float, Path, TrialRecord] | None = None  # of the winner's own route
@@ -65,6 +65,9 @@ class Rebuilds:
 
     def spread(self) -> Spread:
         return Spread.within(entry["samples"] for entry in self.stored["routes"].values())
+
+    def room(self) -> int:
+        return self._study.settings.budget.most_rebuilds - self.stored["builds"]
 
     def is_exact(self, route: Changes) -> bool:
         return self.same(route, self._winner.route.changes)
@@ -148,7 +151,7 @@ class Rebuilds:
 
     def _build(self, route: Route, folder: Path) -> TrialRecord:
         study, store = self._study, self._study.store
-        if self.stored["builds"] >= study.settings.budget.most_rebuilds:
+        if self.room() <= 0:
             raise self._spend(OUT_OF_REBUILDS)
         if study.out_of_time():
             raise self._spend(OUT_OF_TIME)

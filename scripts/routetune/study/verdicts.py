@@ -1,5 +1,6 @@
 """Times the finalists and the default afresh, and says whether an earlier verdict still stands."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import cast
@@ -57,7 +58,7 @@ def reach_verdict(
     if default.route.id not in manifests:
         raise MachineError("The default route's engine is damaged. Run again to build it anew.")
     standing = {
-        trial.route.id: Finalist(trial.route.changes, trial.time_ms)
+        trial.route.id: Finalist(trial.route.changes, trial.time_ms, _seen(study, trial, default))
         for trial in ranked
         if trial.time_ms and trial.route.id in manifests
     }
@@ -89,6 +90,14 @@ def reach_verdict(
         "shapes": by_shape(timer.seen[baseline], timer.seen[winner], timer.objective),
     }
     return cast(VerdictRecord, asdict(verdict) | more)
+
+
+def _seen(study: Study, trial: Trial, default: Trial) -> tuple[float, float] | None:
+    """The bounds of a trial's speedup. Where builds vary, it may have been another engine's."""
+    if study.prepared.builds_vary or trial.busy or not (trial.time_ms and default.time_ms):
+        return None
+    reach = math.exp(2 * math.hypot(trial.noise or 0, default.noise or 0))
+    return default.time_ms / trial.time_ms / reach, default.time_ms / trial.time_ms * reach
 
 
 def keeps_each_shape(study: Study, timer: Retimer, theirs: str, ours: str) -> bool:
