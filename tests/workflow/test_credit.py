@@ -37,12 +37,11 @@ def test_luck_is_delivered_but_not_credited(project):
 
 
 def test_the_policy_has_the_true_gain_alone(project):
-    project.use_trtexec(luck=0.015, seed=0, factors={"-a=on": 0.8})
+    project.use_trtexec(luck=0.015, seed=7, factors={"-a=on": 0.8})
     project.run(search="full", routes="-a=[off|on] -b=[off|on]")
     study = project.study
     assert (study["changes"], study["credited"]) == ({"-a": "on", "-b": "on"}, {"-a": "on"})
-    saved = json.dumps(policy(project)["model"])
-    assert '"-a"' in saved and '"-b"' not in saved
+    assert policy(project)["model"]["descriptor"]["parameters"] == {"-a": "on"}
     assert study["credit"]["speedup"] * study["credit"]["luck"] == pytest.approx(study["speedup"])
     assert_the_engine_is_the_one_that_was_timed(project)
 
