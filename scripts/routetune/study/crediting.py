@@ -41,6 +41,8 @@ def with_credit(
                     "untested": dict(sorted(credited.untested)),
                     "allowed": study.settings.budget.most_rebuilds,
                 }
+        if not credited.changes and not default.eligible:  # a policy must keep within the limits
+            credited = Credited(changes, credited.untested)
         unfinished = (rebuilds.spent or OUT_OF_REBUILDS) if credited.untested else None
         noise = timing_noise(verdict)
         if vary and draw(study, backend, rebuilds, winner, hindsight.spread, noise):
