@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import PurePosixPath
 from typing import Any
 
-from routetune.backends import model_of
+from routetune.backends import AUTO, BACKENDS, model_of
 from routetune.errors import ConfigError
 from routetune.files import Json
 from routetune.validation import checked
@@ -21,6 +21,27 @@ _RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 
 def studies(config: Json) -> list[Json]:
     """Each is checked, and has a name."""
+    if not isinstance(listed := config.get("backend"), list):
+        return _on_one_backend(config)
+    each = [_on_one_backend(config | {"backend": name}) for name in listed]
+    if len({*listed} - {AUTO}) < max(len(listed), 1):
+        raise ConfigError(
+            "A list under backend must name each back end once, and cannot have auto."
+        )
+    if len({BACKENDS[name].needs_gpu for name in listed}) > 1:
+        raise ConfigError(
+            "Back ends compete on one device, so list only a GPU's or only the CPU's."
+        )
+    if len(each) == 1:
+        return each[0]
+    return [
+        one | {"name": f"{one['name']}-{safe_name(one['backend'])}", "contest": one["name"]}
+        for entrants in zip(*each, strict=True)
+        for one in entrants
+    ]
+
+
+def _on_one_backend(config: Json) -> list[Json]:
     models = [checked(one) for one in _models(config)]
     bases = _names(models, config.get("name") if len(models) > 1 else None)
     found = []

@@ -40,6 +40,7 @@ class Settings:
     shapes: Json = field(default_factory=dict)
     mix: list[float] = field(default_factory=list)
     fit_inputs: bool = False  # set for a study of an axis, whose inputs serve other shapes too
+    contest: str | None = None  # set for a study of a list of back ends: the name that they share
     devices: list[str] = field(default_factory=list)
     store: str | None = None  # None: .store among the results
     seconds_per_job: float = 300

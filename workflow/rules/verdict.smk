@@ -36,6 +36,23 @@ rule publish:
         step("publish")
 
 
+rule contest:
+    """Times the winners of several back ends against each other, and names one."""
+    input:
+        flow.entrants,
+    output:
+        f"{RUN}/contest.json",
+    log:
+        f"{LOGS}/contest.log",
+    conda:
+        ENVIRONMENT
+    threads: flow.threads
+    resources:
+        **flow.device,
+    shell:
+        step("contest")
+
+
 rule gather:
     """Writes the report, the summary and the table of trials, over all studies."""
     input:

@@ -21,7 +21,9 @@ def convert(config: Json, route: str, output: Path, force: bool, named: Path) ->
         raise ConfigError("Name the back end that the graph is for, with --backend.")
     config, *others = axes.studies(config)
     if others:
-        raise ConfigError("convert takes one model at one set of shapes, and these are several.")
+        raise ConfigError(
+            "convert takes one model, set of shapes and back end, and these are several."
+        )
     if output.is_dir() or not output.absolute().parent.is_dir():
         raise ConfigError(f"--output needs a file's name in a folder that exists, unlike {output}.")
     words = without_comments(route).split()

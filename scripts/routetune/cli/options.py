@@ -115,7 +115,7 @@ def config_of(
         "search": search,
         "budget": {"builds": builds, "seconds": seconds},
         "accuracy": {"threshold": threshold, "algorithm": metric, "evaluate": evaluate},
-        "backend": backend,
+        "backend": backend.split(",") if backend and "," in backend else backend,
         "name": name,
         "seed": seed,
     }

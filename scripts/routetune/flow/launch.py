@@ -18,11 +18,12 @@ from routetune.flow.freshness import is_current, summary_is_current, unchanged_p
 from routetune.flow.host import Host
 from routetune.flow.requests import Requests, check_study
 from routetune.processes import RUN_TOKEN
-from routetune.report.console import describe, say
+from routetune.report.console import describe, describe_contest, say
 from routetune.steps.gather import gather
+from routetune.study.contests import contests_of
 from routetune.study.folders import Results
 from routetune.study.partial import publish_partial
-from routetune.study.records import Published, Request
+from routetune.study.records import Contested, Published, Request
 from routetune.study.results import TABLE, gathered_files, study_files, withdraw_summary
 from routetune.study.source import note_earlier_source
 from routetune.study.study import Study, required
@@ -131,6 +132,8 @@ class Launch:
             write_record(run.request, request)
             gone = [run.published, run.search, run.workload] if name in self.outdated else []
             gone += [run.published] * request.redo_verdict
+            contested = read_record(run.contest, Contested)
+            gone += [run.contest] * bool(contested and contested.contest["busy"])
             for path in (run.error, run.stopped, *run.path.glob("*.flag"), *gone):
                 path.unlink(missing_ok=True)
             if name in self.outdated:
@@ -171,6 +174,8 @@ class Launch:
                     say("\n" + describe(done.study, table if table.exists() else None))
                 else:  # the rule that makes its model has failed
                     withdraw_summary(self.results)
+            for contest in contests_of(self.results) if self.wanted >= runs.keys() else ():
+                say("\n" + describe_contest(contest))
             for name, run in runs.items():
                 if error := run.failure():
                     say(f"\nroutetune: {f'{name} failed: ' * (len(runs) > 1)}{error}")

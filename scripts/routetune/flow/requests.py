@@ -82,6 +82,8 @@ class Requests:
         study, pools = self._placement.of(study)
         if len(pools) == 1:
             return [(study, pools[0])]
+        if study.get("contest"):
+            raise ConfigError("Back ends compete on one model of GPU. Choose it with `devices`.")
         labels = (axes.safe_name(pool.model.removeprefix("NVIDIA ")) for pool in pools)
         named = (study | {"name": f"{study['name']}-{label}"} for label in labels)
         return list(zip(named, pools, strict=True))

@@ -97,9 +97,16 @@ class Wiring:
         launch = self.launch
         return lambda _: _files(*(launch.results.runs / study / name for study in launch.requests))
 
+    def entrants(self, wildcards: Wildcards) -> list[str]:
+        launch, contest = self.launch, self.launch.request(wildcards.study).settings.contest
+        names = (name for name, one in launch.requests.items() if one.settings.contest == contest)
+        return _files(*(launch.results.run_of(name).published for name in names))
+
     def all_published(self, wildcards: Wildcards) -> list[str]:
         launch = self.launch
         files = self.of_each_study("published.json")(wildcards)
+        first = {one.settings.contest: name for name, one in reversed(launch.requests.items())}
+        files += _files(*(launch.results.run_of(n).contest for key, n in first.items() if key))
         # Where there is work to do, a first plan checks this.
         if self._host.is_main_process and not (launch.outdated and self._host.executes):
             with launch.refusing():

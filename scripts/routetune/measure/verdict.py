@@ -20,8 +20,8 @@ TimeRound = Callable[[Sequence[str]], Mapping[str, float]]
 LEAST_GAIN = 0.005  # unless the user sets min_gain
 _FAR_BEHIND = 1.25  # such a finalist is timed only if those ahead of it fail
 _SELECTION_ROUNDS = 5
-_LOOKS = (6, 12, 24)  # pairs of timings after which the paired test may end
-_FALSE_WIN_PER_LOOK = 0.005
+LOOKS = (6, 12, 24)  # pairs of timings after which the paired test may end
+FALSE_WIN_PER_LOOK = 0.005
 _WIDEST_INTERVAL = 0.1  # a wider one is worth the next look
 # A machine's state changes over minutes, which no verdict sees, and unlike engines feel it unalike.
 _DRIFT_OF_GAIN = 0.1
@@ -64,7 +64,7 @@ def decide(
         pairs = _paired_test(default, candidate, time_round, least) if candidate else None
         if candidate and pairs:
             paired_ms = {default: pairs.default_ms, candidate: pairs.route_ms}
-            if pairs.bound(_FALSE_WIN_PER_LOOK) > least:
+            if pairs.bound(FALSE_WIN_PER_LOOK) > least:
                 interval = pairs.repeat_interval(finalists[candidate].seen)
                 return Verdict(candidate, *pairs.typical_ms(), interval, selection_ms, paired_ms)
         # If the candidate lost, so would those that it beat. If it crashed, they may still win.
@@ -108,13 +108,12 @@ def _within(names: list[str], times: Mapping[str, list[float]], margin: float) -
     return [name for name in names if math.log(median(times[name]) / lead) <= margin]
 
 
-class _Pairs:
+class Pairs:
     """Pairs of timings. The fifth with the most gain and the fifth with the least are trimmed,
     since a passing load on the machine would otherwise pass for a part of the speedup."""
 
-    def __init__(self) -> None:
-        self.default_ms: list[float] = []
-        self.route_ms: list[float] = []
+    def __init__(self, default_ms: list[float], route_ms: list[float]) -> None:
+        self.default_ms, self.route_ms = default_ms, route_ms
 
     def typical_ms(self) -> tuple[float, float]:
         """Geometric means, so that their ratio is the speedup that is tested."""
@@ -144,19 +143,17 @@ class _Pairs:
         return both[len(both) // 5 : len(both) - len(both) // 5]
 
 
-def _paired_test(
-    default: str, candidate: str, time_round: TimeRound, least: float
-) -> _Pairs | None:
+def _paired_test(default: str, candidate: str, time_round: TimeRound, least: float) -> Pairs | None:
     """None where the candidate crashed."""
-    pairs = _Pairs()
-    for pair in range(1, _LOOKS[-1] + 1):
+    pairs = Pairs([], [])
+    for pair in range(1, LOOKS[-1] + 1):
         timed = time_round([candidate, default] if pair % 2 else [default, candidate])
         if candidate not in timed:
             return None
         pairs.default_ms.append(timed[default])
         pairs.route_ms.append(timed[candidate])
-        if pair in _LOOKS:
+        if pair in LOOKS:
             narrow = pairs.bound(0.975) - pairs.bound(0.025) <= _WIDEST_INTERVAL
-            if (narrow and pairs.bound(_FALSE_WIN_PER_LOOK) > least) or pairs.bound(0.75) <= least:
+            if (narrow and pairs.bound(FALSE_WIN_PER_LOOK) > least) or pairs.bound(0.75) <= least:
                 break
     return pairs

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from routetune.measure.settings import SCORE
 from routetune.report import caveats
-from routetune.report.records import Evidence, Summary
+from routetune.report.records import Contest, Evidence, Summary
 from routetune.space.route import spell
 
 
@@ -43,6 +43,21 @@ def describe(study: Summary, table: Path | None = None) -> str:
         remedy = "Raise it" if "builds" in why else "Run again"
         lines.append(f"  The search stopped early: {why}. {remedy} to carry on.")
     return "\n".join(lines)
+
+
+def describe_contest(contest: Contest) -> str:
+    rows = contest["entrants"]
+    lines = [
+        f"  {row['backend']:<13} {row['time_ms']:.4g} ms, {row['speedup']:.2f}x "
+        + "(95% interval {:.2f} to {:.2f})".format(*row["speedup_interval"])
+        for row in rows
+    ]
+    if (best := next((row for row in rows if row["study"] == contest["winner"]), None)) is None:
+        title = f"no back end is named, since {contest['busy']}. Run again on a quiet machine."
+        return "\n".join([f"{contest['name']}: {title}", *lines])
+    default = f"the default route on {rows[0]['backend']}"
+    title = f"use {best['backend']}, at {best['speedup']:.2f}x the speed of {default}."
+    return "\n".join([f"{contest['name']}: {title}", *lines, f"  {'engine':<13} {best['engine']}"])
 
 
 def _verdict(study: Summary) -> list[str]:

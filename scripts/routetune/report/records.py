@@ -153,3 +153,21 @@ class Findings(TypedDict):
 class Failure(TypedDict):
     name: str
     error: str
+
+
+class Entrant(TypedDict):
+    study: str
+    backend: str
+    engine: str
+    time_ms: float
+    speedup: float  # over the first entrant's default route
+    speedup_interval: list[float]
+
+
+class Contest(TypedDict):
+    """The winners of several back ends, timed against each other."""
+
+    name: str
+    winner: str | None  # an entrant's study, unless the machine was `busy`
+    busy: str | None
+    entrants: list[Entrant]

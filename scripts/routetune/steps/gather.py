@@ -2,6 +2,7 @@
 
 from routetune.files import digests_of, read_record, write_record
 from routetune.report.records import Failure, Findings
+from routetune.study.contests import contests_of
 from routetune.study.folders import Results
 from routetune.study.records import Gathered, Published
 from routetune.study.results import GATHERED_NAMES, publish_all
@@ -23,7 +24,7 @@ def gather(results: Results) -> None:
         cut_short = not one or (one.study["best_so_far"] and one.study["confirmation"])
         if error := run.failure() or (cut_short and _CUT_SHORT):
             failures.append({"name": run.path.name, "error": error})
-    publish_all(results, studies, failures)
+    publish_all(results, studies, failures, contests_of(results))
     names = [] if failures else [run.path.name for run in runs]
     digests = digests_of(results.path / name for name in GATHERED_NAMES)
     write_record(results.gathered, Gathered(names, digests))

@@ -9,7 +9,7 @@ from routetune.backends.base import Setup, Workload
 from routetune.config import Settings
 from routetune.execution.pools import Pool
 from routetune.files import Json, Stamps
-from routetune.report.records import Row, Snippet, Summary
+from routetune.report.records import Contest, Row, Snippet, Summary
 from routetune.search.base import Effect
 from routetune.space.knobs import KnobDatabase
 from routetune.space.precision import Sensitivities
@@ -154,6 +154,12 @@ class Published:
     request_digest: str | None = None  # None where there is work left
     stamps: Stamps = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contested:
+    contest: Contest
+    published: dict[str, str]  # the digests of its entrants' records
 
 
 @dataclass(frozen=True)

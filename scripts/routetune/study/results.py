@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from routetune.files import Json, json_text, write_json
-from routetune.report.records import Failure, Findings, Row
+from routetune.report.records import Contest, Failure, Findings, Row
 from routetune.report.table import COLUMNS, write_table
 from routetune.schemas import problem
 from routetune.space.space import Space
@@ -71,7 +71,10 @@ def publish_trials(
 
 
 def publish_all(
-    results: Results, published: Sequence[Findings], failures: Sequence[Failure]
+    results: Results,
+    published: Sequence[Findings],
+    failures: Sequence[Failure],
+    contests: Sequence[Contest] = (),
 ) -> None:
     from routetune.report.page.render import write_page  # a trial's job must start quickly
 
@@ -80,9 +83,9 @@ def publish_all(
     withdraw_summary(results)  # while the drafts are still those that it was copied from
     write_table(drafts / TABLE, (trial for one in published for trial in one["trials"]))
     summary = {"format": FORMAT, "studies": [one["study"] for one in published]}
-    summary = _valid("summary", summary | {"failures": list(failures)})
+    summary = _valid("summary", summary | {"failures": list(failures), "contests": list(contests)})
     write_json(drafts / SUMMARY, summary, indent=2)
-    write_page(drafts / PAGE, published, failures, results.path)
+    write_page(drafts / PAGE, published, failures, results.path, contests)
     gathered_files(results).replace({name: drafts / name for name in GATHERED_NAMES})
 
 

@@ -126,12 +126,18 @@ class Study:
     def search_state(self) -> SearchState:
         return required(self.folder.search, SearchState)
 
+    @property
+    def spec(self) -> BackendSpec:
+        return self._spec(self.probed.environment)
+
+    def _spec(self, environment: dict[str, str] | None) -> BackendSpec:
+        scratch, implementation = self.folder.scratch, self.prepared.implementation
+        return BackendSpec(self.settings, scratch, self.workload, environment, implementation)
+
     @contextmanager
     def backend(self, probing: bool = False) -> Iterator[RemoteBackend]:
         """On a device that it has to itself. Unless `probing`, that must be like the probe's."""
-        environment = None if probing else self.probed.environment
-        scratch, implementation = self.folder.scratch, self.prepared.implementation
-        spec = BackendSpec(self.settings, scratch, self.workload, environment, implementation)
+        spec = self._spec(None) if probing else self.spec
         patience = self.settings.budget.seconds_waiting
         with device_slot(self.request.pool.slots, patience, self.say) as slot:
             try:

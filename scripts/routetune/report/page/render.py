@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from routetune.files import replacing
 from routetune.report import caveats
-from routetune.report.console import describe, support
+from routetune.report.console import describe, describe_contest, support
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
@@ -19,7 +19,7 @@ from routetune.report.page.paths import Paths
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
 from routetune.report.page.tables import finalists, listing, precision
-from routetune.report.records import Failure, Findings
+from routetune.report.records import Contest, Failure, Findings
 from routetune.space.route import spell
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -27,7 +27,11 @@ _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
 def write_page(
-    path: Path, published: Sequence[Findings], failures: Sequence[Failure], results: Path
+    path: Path,
+    published: Sequence[Findings],
+    failures: Sequence[Failure],
+    results: Path,
+    contests: Sequence[Contest] = (),
 ) -> None:
     paths = Paths()
     studies = [_study(one, paths, results) for one in published]
@@ -36,6 +40,7 @@ def write_page(
     template = _environment(paths).get_template("page.html")
     page = template.render(
         studies=studies,
+        contests=[(contest, describe_contest(contest).splitlines()[0]) for contest in contests],
         errors={failure["name"]: failure["error"] for failure in failures},
         speedups=Axis.around([1, *ends]),
         style=_asset("page.css"),
