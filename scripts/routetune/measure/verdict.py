@@ -24,7 +24,7 @@ LOOKS = (6, 12, 24)  # pairs of timings after which the paired test may end
 FALSE_WIN_PER_LOOK = 0.005
 _WIDEST_INTERVAL = 0.1  # a wider one is worth the next look
 # A machine's state changes over minutes, which no verdict sees, and unlike engines feel it unalike.
-_DRIFT_OF_GAIN = 0.1
+_DRIFT_OF_GAIN = 0.2
 _DRIFT_OF_NOISE = 10  # the most, so that a steady device keeps a narrow interval
 
 
