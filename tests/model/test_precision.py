@@ -17,7 +17,8 @@ from routetune.model.parts.running import Cpu
 from routetune.model.precision.assignment import assign
 from routetune.model.precision.layout import layout_of
 from routetune.model.precision.lowering import Lowering, calibration_share
-from routetune.model.precision.sensitivity import Meter, analyze
+from routetune.model.precision.meter import Meter
+from routetune.model.precision.sensitivity import analyze
 from routetune.space.candidates import candidate_lists
 from routetune.space.precision import KINDS
 from tests import graphs, models

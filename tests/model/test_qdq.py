@@ -8,7 +8,8 @@ from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
 from routetune.model.precision.clipping import best_share, histogram
 from routetune.model.precision.layout import layout_of
-from routetune.model.precision.sensitivity import Meter, analyze
+from routetune.model.precision.meter import Meter
+from routetune.model.precision.sensitivity import analyze
 from routetune.space.candidates import candidate_lists
 from tests import gpu_models
 from tests.gpu_models import WIDTH, Net

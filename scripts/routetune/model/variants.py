@@ -19,7 +19,8 @@ from routetune.model.parts.running import Chain, Cpu
 from routetune.model.parts.weights import array_of, read, save
 from routetune.model.precision.assignment import assign
 from routetune.model.precision.lowering import Lowering
-from routetune.model.precision.sensitivity import Meter, analyze
+from routetune.model.precision.meter import Meter
+from routetune.model.precision.sensitivity import analyze
 from routetune.model.precision.target import Target
 from routetune.model.shapes import spanning
 from routetune.model.tensors import Infer, Tensors

@@ -10,9 +10,9 @@ from time import perf_counter
 from typing import ClassVar, Self
 
 from routetune.backends.base import Outcome, Setup, TrialSpec, Workload
+from routetune.backends.in_process.converting import checked_route
 from routetune.backends.in_process.references import References
 from routetune.backends.loaded import LoadingBackend, Runner
-from routetune.errors import ConfigError
 from routetune.files import digest, made_once
 from routetune.measure.losses import identical
 from routetune.measure.mix import blend
@@ -24,15 +24,10 @@ from routetune.model.cautions import reach_sentence
 from routetune.model.derived import Derived
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Infer, Tensors
-from routetune.space.expression import parse_terms
 from routetune.space.precision import (
-    INHERIT,
-    KEEP,
-    KINDS,
     SCREEN,
     Layout,
     Sensitivities,
-    is_precision,
     shapes_the_graph,
 )
 
@@ -95,32 +90,7 @@ class InProcess(LoadingBackend):
 
         Gives its files, and how many heavy operators have each kind.
         """
-        layout = self._derived.layout
-        if not layout.operators:
-            raise ConfigError("The model has no float32 operator to lower.")
-        knobs = {knob.name: knob for knob in (*layout.knobs(), *layout.placement_knobs())}
-        terms = parse_terms(expression, knobs)
-        for term in (term for term in terms if not term.fixed):
-            raise ConfigError(f"A route has one value for {term.name}, and no list.")
-        route = {term.name: term.baseline for term in terms}
-        choices = layout.choices(route)
-        if set(choices.values()) <= {KEEP}:
-            raise ConfigError("The route leaves every operator of this model as it is.")
-        counts = Counter(choices[one.knob] for one in layout.operators)
-        asked = [kind for knob, kind in route.items() if is_precision(knob) and kind != INHERIT]
-        for kind in (kind for kind in asked if KINDS[kind].quantized):
-            if not any(KINDS[got].plain == KINDS[kind].plain for got in counts):
-                example = next(one.knob for one in layout.operators if kind in one.kinds)
-                raise ConfigError(
-                    f"No operator would be in {kind}, since at the timed shapes it speeds up none. "
-                    "Give the sizes that you serve with --shapes, or name operators, as in "
-                    f"{example}={kind}."
-                )
-        ranged = (one for one in layout.operators if KINDS[choices[one.knob]].calibrated)
-        if not self.workload.samples and any(not one.dynamic for one in ranged):
-            raise ConfigError(
-                "This precision is calibrated on real samples. Give them as --inputs."
-            )
+        route, counts = checked_route(expression, self._derived.layout, self.workload.samples > 0)
         return self._derived.write_lowered(route, path), counts
 
     def _of(self, case: Case) -> Self:

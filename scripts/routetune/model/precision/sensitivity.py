@@ -18,15 +18,12 @@ import onnx
 from onnx import helper
 
 from routetune.errors import RouteError
-from routetune.measure.comparison import Expected, compare_all
-from routetune.measure.settings import POOLED, Accuracy
-from routetune.measure.tolerance import distance
-from routetune.model.padding import visible
 from routetune.model.parts.extract import port
 from routetune.model.parts.flow import Flow, made_by
 from routetune.model.parts.running import Chain, Cpu
 from routetune.model.precision.assignment import Assignment
 from routetune.model.precision.lowering import Lowering, calibration_share, recent_enough
+from routetune.model.precision.meter import LARGEST_ERROR, Meter
 from routetune.model.precision.ranges import masked, masks_of
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Array, Tensors, dtype_named
@@ -38,7 +35,6 @@ _PASS = 12  # multiplications that take as long as reading and writing one eleme
 # Parts whose errors are run through the rest of the model. For those between, it is interpolated.
 _FOLLOWED = 26
 _ERROR, _EXACT = "/error", "/exact"
-_LARGEST_ERROR = 1e6  # stands for an error that is not finite
 
 
 def analyze(
@@ -47,7 +43,7 @@ def analyze(
     target: Target,
     cpu: Cpu,
     samples: list[Tensors],
-    meter: "Meter",
+    meter: Meter,
     progress: Callable[[int, int], None] = lambda _done, _parts: None,
 ) -> Sensitivities:
     chain = Chain(flow, cpu)
@@ -70,7 +66,7 @@ def analyze(
             far = meter.at_outputs(chain.finish(number, values, spoilt), exact_ends)
             near = meter.within(spoilt, exact)
             # A `far` of 0, as when no label flips, says nothing of how much error gets through.
-            log_gains[number] = math.log(far / near) if far and 0 < near < _LARGEST_ERROR else 0
+            log_gains[number] = math.log(far / near) if far and 0 < near < LARGEST_ERROR else 0
     gains = np.exp(np.interp(tunable, [*log_gains], [*log_gains.values()])) if tunable else ()
     for number, gain in zip(tunable, gains, strict=True):
         for one in layout.parts[number].operators:
@@ -110,7 +106,7 @@ class _Part:
         return [{name: values[name] for name in self._flow.outputs} for values in made]
 
     def measure(
-        self, target: Target, meter: "Meter", narrowed: Mapping[str, set[str]]
+        self, target: Target, meter: Meter, narrowed: Mapping[str, set[str]]
     ) -> tuple[Sensitivities, list[Tensors]]:
         """The estimates at the part's own outputs, and those outputs with a typical error."""
         rows: Sensitivities = {one.knob: {} for one in self._operators}
@@ -195,51 +191,3 @@ class _Part:
             else:
                 del graph.node[at]
         return Flow(model).in_order()
-
-
-class Meter:
-    """Measures errors so that independent ones roughly add up. There is an output per sample."""
-
-    def __init__(
-        self, accuracy: Accuracy, samples: Sequence[Tensors], padded: Mapping[str, Sequence[str]]
-    ) -> None:
-        self._accuracy, self._samples, self._padded = accuracy, samples, padded
-
-    def at_outputs(self, found: Sequence[Tensors], exact: Sequence[Tensors]) -> float:
-        """The error by the engine's own accuracy check. KL divergence stands in for `top1`, since
-        few predictions change on a few samples."""
-        expected = [
-            Expected(outputs, visible=visible(self._padded, inputs, outputs))
-            for inputs, outputs in zip(self._samples, exact, strict=True)
-        ]
-        record = compare_all(list(zip(found, expected, strict=True)), self._accuracy)
-        if record["fault"]:
-            return _LARGEST_ERROR
-        pooled = self._accuracy.metric in POOLED
-        errors = (
-            losses["kl"] if pooled and "kl" in losses else distance(record, name) ** 2
-            for name, losses in record["losses"].items()
-        )
-        return float(min(max(errors, default=0.0), _LARGEST_ERROR))
-
-    def within(self, found: Sequence[Tensors], exact: Sequence[Tensors]) -> float:
-        """The squared relative error of the worst tensor, midway between the mean and the worst
-        sample. It is cheap, since it is taken for every operator in every kind."""
-        errors = []
-        for inputs, ours, theirs in zip(self._samples, found, exact, strict=True):
-            # Between layers, a tensor that starts as the mask does has the same padding.
-            masks = [[mask, "1"] for mask, _ in self._padded.values()]
-            shown = visible(dict.fromkeys(theirs, masks[0]) if masks else {}, inputs, theirs)
-            each = (_squared(ours[name], array, shown.get(name)) for name, array in theirs.items())
-            errors.append(max(each, default=0.0))
-        return (sum(errors) / len(errors) + max(errors)) / 2
-
-
-def _squared(actual: Array, exact: Array, shown: Array | None) -> float:
-    if exact.dtype.kind == "U" or actual.shape != exact.shape:
-        return float(not np.array_equal(actual, exact))
-    counted = np.isfinite(theirs := exact.astype(np.float64)) & (True if shown is None else shown)
-    with np.errstate(all="ignore"):
-        ours, theirs = actual[counted], theirs[counted]
-        error = np.sum((ours - theirs) ** 2) / (np.sum(theirs**2) or 1)
-    return float(error) if error < _LARGEST_ERROR else _LARGEST_ERROR
