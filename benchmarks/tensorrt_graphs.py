@@ -69,9 +69,7 @@ def joined(samples):
 def rows_of(path, batches):
     """The first output for each sentence or picture, without its padding."""
     options = ort.SessionOptions()
-    # It folds the weights' Q/DQ, and fuses none into kernels that round in their own way.
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
