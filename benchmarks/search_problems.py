@@ -6,11 +6,12 @@ import math
 import random
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import pandas as pd
 
@@ -47,12 +48,57 @@ class Landscape:
         return math.log(self.true_ms(values) or 1.0) / math.log(self.optimum_ms)
 
 
-def synthetic(data: Path, seed: int, **shape: float) -> Landscape:
+def synthetic(data: Path, seed: int, gated: int = 0, masks: int = 0, **shape: float) -> Landscape:
+    """`gated` helpful changes act only under a parent switch. `masks` switches disable others."""
     generator = _generator(data)
-    problem = generator.make_problem(seed, **shape)
-    helpful = [change for change, effect in problem.effects.items() if effect < 0]
-    subsets = (dict(s) for size in range(len(helpful) + 1) for s in combinations(helpful, size))
-    optimum_ms = min(map(problem.true_ms, subsets))
+    problem, rng = generator.make_problem(seed, **shape), random.Random(f"parents {seed}")
+    used = {name for name, _ in (*problem.effects, *problem.fatal)}
+    spare = [
+        (name, next(value for value in values if value != default))
+        for name, (values, default) in generator.bounded_knobs().items()
+        if name not in used
+    ]
+    effects, pairs = problem.effects, problem.pair_effects
+    if gated:
+        # The parent has a gain of its own, and a third of the harmful changes are its children too.
+        changes = sorted(effects, key=lambda change: effects[change] > 0)
+        helpful = sum(effect < 0 for effect in effects.values())
+        parent, *children = changes[helpful - gated - 1 : helpful] + changes[helpful::3]
+        pairs = {pair: effect for pair, effect in pairs.items() if not {*pair} & {*children}}
+        pairs |= {(parent, child): effects.pop(child) for child in children}
+    if masks:
+        # Every change that matters has one of these parents. Half of them cost nothing themselves.
+        parents = rng.sample(spare, masks)
+        pairs |= {(rng.choice(parents), child): -effect for child, effect in effects.items()}
+        effects |= {parent: rng.lognormvariate(-2.8, 1.1) for parent in parents[::2]}
+    return _landscape(generator, replace(problem, effects=effects, pair_effects=pairs))
+
+
+def relative(data: Path, seed: int, kind: str) -> tuple[Landscape, Landscape]:
+    """An earlier problem and a later one, which is `related`, `unrelated` or `misleading`."""
+    generator = _generator(data)
+    earlier = generator.make_problem(seed)
+    if kind == "misleading":
+        # All that helped or failed is now harmful, and the gains lie where nothing happened or hurt.
+        later = generator.make_problem(-seed - 1)
+        turned = {change: -effect for change, effect in later.effects.items()}
+        earlier = replace(later, effects=turned, pair_effects={}, fatal={min(turned, key=later.effects.get)})
+    elif kind == "unrelated":
+        later = generator.make_problem(-seed - 1)
+    else:
+        later = generator.related(earlier, seed)
+    return _landscape(generator, earlier), _landscape(generator, later)
+
+
+def _landscape(generator: ModuleType, problem: Any) -> Landscape:
+    """Only changes that interact have to be tried in all their combinations."""
+    helpful = {change for change, effect in problem.effects.items() if effect < 0}
+    pairs = [pair for pair, effect in problem.pair_effects.items() if effect < 0]
+    pairs = [pair for pair in pairs if all(problem.effects.get(one, 0) <= 0 for one in pair)]
+    pairs += [pair for pair in problem.pair_effects if helpful.issuperset(pair)]
+    open_ = sorted({change for pair in pairs for change in pair})
+    subsets = (some for size in range(len(open_) + 1) for some in combinations(open_, size))
+    optimum_ms = min(problem.true_ms(dict([*helpful - {*open_}, *some])) for some in subsets)
     space = space_of(generator.bounded_knobs())
     return Landscape(space, problem.true_ms, optimum_ms, problem.noise)
 

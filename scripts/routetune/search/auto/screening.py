@@ -15,6 +15,9 @@ _FAILURE = 0.05  # in log time: the price of a unit of hazard
 # makes it worth more, and an exponent below 1 on the variance of the outcome allows for that.
 _CROWDING = 0.65
 _MASKING = 1.0  # the hazard, for each unit of log time lost, that a change hides the others
+# A model that misses by more than this has changes that interact, or too many to tell apart. Each
+# move then has a further hazard, which makes the tests smaller and so easier to read.
+_SHARP_NOISE, _BLURRING = 0.02, 0.04
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
@@ -139,7 +142,8 @@ class Screening:
         weights = self._weights * rng.lognormal(0, _JITTER, len(moves))
         scaled = covariance[:-1] * np.sqrt(weights)[:, None]
         use, variance = _Sum(scaled.T @ scaled, 1e-30), _Sum(covariance, self._model.noise**2)
-        hazard = self._hazard + _MASKING * self._slowdown
+        blur = np.clip(self._model.noise / _SHARP_NOISE - 1, 0, 1)
+        hazard = self._hazard + _MASKING * self._slowdown + _BLURRING * blur
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
         while True:

@@ -58,9 +58,12 @@ class _Plan:
         self.trials = Trials(self.grid, history)
         self.stopping = Stopping(self.trials, remaining)
         self.remaining = math.inf if remaining is None else remaining
-        self.round = Round(self.trials, int(min(problem.batch, self.remaining)))
-        builds = self.trials.builds
-        self.spent = (builds + self.round.size) / max(builds + self.remaining, 1)  # with this round
+        builds, size = self.trials.builds, min(problem.batch, self.remaining)
+        self.spent = (builds + size) / max(builds + self.remaining, 1)  # with this round
+        self.few = len(self.grid.names) <= _FEW_KNOBS
+        if not self.few:
+            self.remaining = min(self.remaining, self.stopping.allowance())
+        self.round = Round(self.trials, int(min(size, self.remaining)))
 
     def points(self) -> list[Ints]:
         self.round.add(self.grid.baseline)
@@ -69,17 +72,16 @@ class _Plan:
         # The last build is kept for the route that all the others point to.
         if self.round.size == self.remaining > 2:
             self.round.size -= 1
-        few = len(self.grid.names) <= _FEW_KNOBS
-        if len(self.trials.points) < (_OPENING if few else 1):
-            self._open(few)
-        elif few:
+        if len(self.trials.points) < (_OPENING if self.few else 1):
+            self._open()
+        elif self.few:
             self._refine()
         else:
             self._screen()
         return self.round.points
 
-    def _open(self, few: bool) -> None:
-        baseline = self.grid.baseline
+    def _open(self) -> None:
+        baseline, few = self.grid.baseline, self.few
         if self.round.points and not few:
             # No test depends on how long the baseline takes, so any time will do for it.
             hoped = Trials(self.grid, [Observation(self.grid.route(baseline), 1.0)])
@@ -95,7 +97,8 @@ class _Plan:
     def _screen(self) -> None:
         model, failures = Sparse(self.trials, self.rng), Failures(self.trials)
         screening, choice = Screening(model, failures), Choice(model)
-        unsettled = screening.regret / self.stopping.tolerance()
+        causes = model.chance[:, 1:].sum() - np.expm1(-failures.single).sum()
+        unsettled = screening.regret / self.stopping.tolerance(causes=causes, noise=model.noise)
         interacting = interacting_knobs(model, choice.misfit and self.stopping.has_enough_trials())
         refine = interacting.any() and not self.stopping.stalled(interacting)
         if self.remaining > 1:

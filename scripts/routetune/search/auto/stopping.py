@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from routetune.search.auto.grid import Flags
+from routetune.search.auto.sparse import TYPICAL_NOISE
 from routetune.search.auto.trials import Trials
 
 # The horizon is the number of builds that is reasonable for a space, as a share of the builds
 # that trying each change once would take. A user who sets a budget is willing to spend more.
 _HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.4, 0.75, 16
+_BUILDS_PER_CAUSE = 3.5  # the horizon is no nearer than this, for each change that acts or fails
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 _SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
@@ -28,11 +30,23 @@ class Stopping:
         grouped = (tried != self._grid.baseline).sum(axis=1) != 1
         self._effort = float(np.where(grouped, 1, _SINGLE_CHANGE).sum())
 
-    def tolerance(self, patient: bool = False) -> float:
-        """The expected gain that may be left unfound. It rises steeply past the horizon."""
+    def allowance(self) -> float:
+        """The builds left until the search has cost as much as trying each change once."""
+        if self._budget or not len(self._trials.times):
+            return math.inf
+        sweep = max(1 + int((self._grid.sizes - 1).sum()), 2 * _LEAST_HORIZON)
+        return max(sweep + int(self._trials.positions[0]) - math.ceil(self._effort), 0)
+
+    def tolerance(self, patient: bool = False, causes: float = 0, noise: float = 0) -> float:
+        """The expected gain that may be left unfound. It rises steeply past the horizon.
+
+        Group tests need more builds the more `causes` there are, which are changes that act or
+        fail, and the more the timings stray from the model.
+        """
         changes = float(self._changes @ np.where(self._grid.idle, _IDLE_CHANGE, 1))
         horizon = np.clip(2 * self._budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
         horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self._budget else 1))
+        horizon = max(horizon, _BUILDS_PER_CAUSE * causes) * max(noise / TYPICAL_NOISE, 1)
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
         return least + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
 
