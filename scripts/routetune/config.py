@@ -45,6 +45,7 @@ class Settings:
     knob_file: str | None = None
     constraints: list[str] = field(default_factory=list)
     search: str = "auto"
+    start_from: list[str] | None = None  # None: only the related studies in the store
     screen_on: str = "part"
     mode: str = "tuning"
     policy: str | None = None

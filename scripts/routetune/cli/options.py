@@ -79,6 +79,9 @@ def config_of(
     route_file: Annotated[str | None, _option("FILE", "A file that holds the routes.")] = None,
     knob_file: KnobFile = None,
     search: Annotated[str | None, _option("NAME", _one_of(SEARCHES))] = None,
+    start_from: Annotated[
+        list[str] | None, _option("FOLDER", "Earlier results that guide the search. Repeatable.")
+    ] = None,
     builds: Annotated[int | None, _option("N", "The most routes to build.")] = None,
     seconds: Annotated[float | None, _option("S", "How long to go on starting builds.")] = None,
     threshold: Annotated[
@@ -113,6 +116,7 @@ def config_of(
         "route_file": route_file,
         "knob_file": knob_file,
         "search": search,
+        "start_from": start_from or None,
         "budget": {"builds": builds, "seconds": seconds},
         "accuracy": {"threshold": threshold, "algorithm": metric, "evaluate": evaluate},
         "backend": backend,

@@ -24,6 +24,14 @@ class Observation:
 History = Sequence[Observation]
 
 
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """Another study. Its trials are hints, and never measurements of this one."""
+
+    defaults: Mapping[str, str]  # the values of its default route
+    history: History  # whose routes have only what differs from those
+
+
 @dataclass(frozen=True)
 class Effect:
     """What one change does to the time: a ratio below 1 is a gain."""
@@ -56,6 +64,7 @@ class Problem:
     repeats: bool = True  # whether a route may be proposed again
     idle: frozenset[str] = frozenset()  # knobs for things that the model does not contain
     guide: Guide = Guide()
+    earlier: tuple[Earlier, ...] = ()  # the oldest first
 
     def allows(self, route: Route) -> bool:
         return self.allowed is None or self.allowed(self.space.values(route))

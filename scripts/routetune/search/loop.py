@@ -1,7 +1,7 @@
 """Runs a search against a Python function."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
@@ -9,7 +9,8 @@ from statistics import median
 
 from routetune.errors import ConfigError
 from routetune.search import create_search
-from routetune.search.base import Effect, Observation, Problem, Search
+from routetune.search.base import Earlier, Effect, Observation, Problem, Search
+from routetune.space.route import Route
 from routetune.space.space import Space
 
 
@@ -30,6 +31,7 @@ def optimize(
     seed: int = 0,
     allowed: Callable[[dict[str, str]], bool] | None = None,
     min_gain: float | None = None,
+    start_from: Iterable[Result] = (),
 ) -> Result:
     """Finds the fastest route of a space.
 
@@ -39,12 +41,14 @@ def optimize(
     their times are known. `allowed` rules routes out without a call. `min_gain` is the least
     gain that counts, as a fraction; left out, a gain must be beyond the noise. The sweeps
     repeat no route, so with under 20 single changes they cannot see noise and take any gain.
+    `start_from` has the results of earlier calls, the oldest first, which guide `auto`.
     """
     batch, seed = _whole("batch", batch, 1), _whole("seed", seed, -math.inf)
     budget = None if budget is None else _whole("budget", budget, 1)
     if min_gain is not None and not 0 <= min_gain < 1:
         raise ConfigError(f"min_gain is a fraction from 0 up to 1, not {min_gain}.")
-    chosen = searcher(search, Problem(space, batch, seed, allowed, min_gain))
+    earlier = _earlier(start_from, space)
+    chosen = searcher(search, Problem(space, batch, seed, allowed, min_gain, earlier=earlier))
     history: list[Observation] = []
     while len(history) != budget:
         remaining = None if budget is None else budget - len(history)
@@ -77,6 +81,20 @@ def searcher(search: object, problem: Problem) -> Search:
     elif made is search and problem not in (made.problem, Problem(made.space)):
         raise ConfigError("search was made for another Problem than this. Pass its class instead.")
     return made
+
+
+def _earlier(results: object, space: Space) -> tuple[Earlier, ...]:
+    listed = list(results) if isinstance(results, Iterable) else [results]
+    if not all(isinstance(result, Result) for result in listed):
+        raise ConfigError(f"start_from takes a list of what optimize returned, not {results!r:.80}.")
+    studies, here = [], space.values(space.baseline)
+    for trials in (result.trials for result in listed if result.trials):
+        # Most searches begin with the default route, which is all that tells of other knobs.
+        defaults = {name: here.get(name, value) for name, value in trials[0][0].items()}
+        routes = [Route(frozenset(values.items() - defaults.items())) for values, _ in trials]
+        history = [Observation(route, ms) for route, (_, ms) in zip(routes, trials, strict=True)]
+        studies.append(Earlier(defaults, history))
+    return tuple(studies)
 
 
 def _whole(name: str, value: float, least: float) -> int:

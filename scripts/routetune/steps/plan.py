@@ -31,7 +31,7 @@ def main(study: Study, number: str) -> None:
     revisited = [] if anew else required(outputs.plan(wave - 1), Plan).revisited
     planner = Planner(study, anew, revisited)
     entries, state, trials = _wave(study, planner), planner.state, planner.trials
-    planner.save()
+    planner.save(ended=not entries)
     if not entries:
         state.ended, state.cut_short = True, planner.cut_short()
         state.effects = planner.search.effects(planner.history())

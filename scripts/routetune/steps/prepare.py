@@ -12,6 +12,7 @@ from routetune.errors import ConfigError
 from routetune.files import Json, file_digest, read_user_text, stamps_of, write_record
 from routetune.model.listing import listing_digest
 from routetune.schemas import problem
+from routetune.study.hints import study_folders
 from routetune.study.policy import POLICY_CACHE
 from routetune.study.records import Prepared
 from routetune.study.results import withdraw_summary
@@ -23,6 +24,7 @@ def main(study: Study) -> None:
     if study.folder.published.exists():  # so a rule before this one has made a new model
         withdraw_summary(study.folder.results)
     study.folder.start_afresh()
+    study_folders(study.settings.start_from)  # a wrong name must not wait for the first plan
     scratch, (settings, parts) = study.folder.scratch, _with_edited_parts(study)
     named = (settings.route_file, settings.knob_file)
     routes, knobs = (Path(path).expanduser() if path is not None else None for path in named)

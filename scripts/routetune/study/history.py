@@ -17,6 +17,7 @@ from routetune.space.space import Space
 from routetune.study.confirming import is_ready
 from routetune.study.documents import StoredEntry
 from routetune.study.guide import guide_of
+from routetune.study.hints import Hints, offer
 from routetune.study.records import Entry, SearchState
 from routetune.study.study import Study
 from routetune.study.trials import Trial
@@ -79,7 +80,12 @@ class Planner:
         # The order of the expression must not change what such a search does.
         terms = [replace(t, values=_in_order(t.values, t.knob.values)) for t in space.terms]
         ordered = Space(sorted(terms, key=lambda term: term.name))
-        return create_search(settings.search, replace(problem, space=ordered))
+        problem = replace(problem, space=ordered, earlier=self._hints.earlier)
+        return create_search(settings.search, problem)
+
+    @cached_property
+    def _hints(self) -> Hints:
+        return Hints(self._study, self._key)
 
     @property
     def seconds_a_trial(self) -> float:
@@ -132,8 +138,12 @@ class Planner:
             return False
         return bool(self.search.propose(self.history(), 2 * self.search.problem.batch))
 
-    def save(self) -> None:
-        if self.search.learns and not self._repairing:
+    def save(self, ended: bool) -> None:
+        if self._repairing:
+            return
+        offer(self._study, self.history())
+        if self.search.learns:
+            self._hints.save(ended)
             rows = [
                 StoredEntry(
                     index=e.index, route=e.route.as_dict(), round=e.round, inherited=e.inherited

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from routetune.search.auto.grid import Flags, Floats, Ints
+from routetune.search.auto.noise import TYPICAL_NOISE
 from routetune.search.auto.process import Process
 from routetune.search.auto.screening import LEAST_GAIN
-from routetune.search.auto.sparse import TYPICAL_NOISE, Sparse
+from routetune.search.auto.sparse import Sparse
 from routetune.search.base import Effect
 
 _FALSE_ALARMS = 0.02
@@ -43,7 +44,8 @@ class Choice:
             widest = math.sqrt(squares / chdtri(freedom, 0.99))
         self.misfit = model.noise > widest
         self.noise = math.sqrt(squares / freedom) if self.misfit else model.noise
-        self._errors = np.maximum(self.noise, trials.errors[plainest]) / np.sqrt(self._counts)
+        noises = self.noise if self.misfit else model.noise_at(timed)
+        self._errors = np.maximum(noises, trials.errors[plainest]) / np.sqrt(self._counts)
 
         predicted = model.predict(self._points)
         self._direct = self.misfit | (np.abs(timed - predicted) > _OUTLIER * self._errors)

@@ -32,6 +32,11 @@ class Failures:
         changes = max(int(changed.sum()), 1)
         self._weights = np.where(grid.idle[grid.knob], _IDLE_ODDS, 1.0) * changed
         self._pair_rate = min(_FATAL_PAIRS / (changes**2 / 2), _UNEXPLAINED)
+        self._hinted = np.zeros(size)
+        if hints := trials.hints:
+            self._weights *= hints.fatal_novelty
+            self._hinted = hints.fatal * changed
+            self._pair_rate *= float(hints.fatal_novelty.mean())
 
         chance = self._blame(suspect, failed)
         hazard = -np.log1p(-np.minimum(chance, 1 - 1e-6))
@@ -52,20 +57,23 @@ class Failures:
         unblamed = np.diag(suspect).copy()
         unblamed[level[single]] = False
 
+        def odds(rate: float) -> Floats:
+            return rate * self._weights + self._hinted / (1 - self._hinted)
+
         rate = _PRIOR_FATAL / (_PRIOR_FATAL + _PRIOR_SAFE)
         evidence = np.zeros(len(cells))
         belief = np.zeros(len(causes))
         for _ in range(_SWEEPS):
-            prior = np.log(np.where(single, rate * self._weights[level], self._pair_rate))
+            prior = np.log(np.where(single, odds(rate)[level], self._pair_rate))
             belief = prior + np.bincount(cause, evidence, len(causes))
             hazard = np.logaddexp(0, belief[cause] - evidence)
             others = np.bincount(rows, hazard)[rows] - hazard + _UNEXPLAINED
             evidence += (-np.log(-np.expm1(-others)) - evidence) / 2
-            fatal = expit(belief[single]).sum() + _PRIOR_FATAL
+            fatal = expit(belief[single]) @ (1 - self._hinted[level[single]]) + _PRIOR_FATAL
             rate = fatal / (self._weights[~unblamed].sum() + _PRIOR_FATAL + _PRIOR_SAFE)
 
         chance = np.full((size, size), self._pair_rate)
-        np.fill_diagonal(chance, rate * self._weights)
+        np.fill_diagonal(chance, odds(rate) / (1 + odds(rate)))
         chance.flat[causes] = expit(belief)
         return np.asarray(chance * suspect)
 

@@ -13,9 +13,11 @@ from routetune.space.route import Route
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+FeatureKey = tuple[str, str, str, str]  # a knob, its value at the origin, and the ends of a run
 
 _MOST_LEVELS = 500  # the models are cubic in them
 _LEAST_QUOTA = 6
+_FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is nothing to screen
 _ORDERED_FROM = 4  # values; with fewer, a number is as likely to name a mode as an amount
 
 
@@ -34,6 +36,7 @@ class Grid:
         values = [[listed[i] for i in some] for listed, some in zip(whole, kept, strict=True)]
         self.places = [some / (len(listed) - 1) for listed, some in zip(whole, kept, strict=True)]
         self.names = [term.name for term in terms]
+        self.few = len(terms) <= _FEW_KNOBS
         self.numbers = [_numbers(listed) for listed in values]
         self.sizes = np.array([len(listed) for listed in values], dtype=np.intp)
         self.starts = np.cumsum(self.sizes) - self.sizes
@@ -131,7 +134,8 @@ def _numbers(values: list[str]) -> Floats | None:
 class Features:
     """The terms of the sparse model: single changes, runs of ordered values, and pairs of those.
 
-    Each feature is 0 at the origin. Column 0 of a table is the intercept.
+    A single feature is 0 at the origin. A pair is 0 wherever either of the two is as at the anchor,
+    so the single effects are those at the anchor. Column 0 of a table is the intercept.
     """
 
     def __init__(self, grid: Grid, origin: Ints) -> None:
@@ -145,12 +149,21 @@ class Features:
         self._low, self._high = np.array(spans, dtype=np.intp).reshape(-1, 2).T
         self.knob: Ints = grid.knob[self._low]
         self.singles = len(spans)
+        self.keys: list[FeatureKey] = [
+            (*grid.levels[origin[grid.knob[low]]], grid.levels[low][1], grid.levels[high - 1][1])
+            for low, high in spans
+        ]
         self.pairs: Ints = np.zeros((0, 2), dtype=np.intp)
+        self.anchor = origin
+
+    def held(self, points: Ints) -> Flags:
+        levels = points[:, self.knob]
+        return np.asarray((self._low <= levels) & (levels < self._high))
 
     def table(self, points: Ints) -> Floats:
-        levels = points[:, self.knob]
-        held = (self._low <= levels) & (levels < self._high)
-        both = held[:, self.pairs[:, 0]] & held[:, self.pairs[:, 1]]
+        held = self.held(points)
+        moved = held.astype(np.int8) - self.held(self.anchor[None])
+        both = moved[:, self.pairs[:, 0]] * moved[:, self.pairs[:, 1]]
         return np.hstack([np.ones((len(points), 1)), held, both])
 
     def nearest_level(self, feature: int, point: Ints) -> int:

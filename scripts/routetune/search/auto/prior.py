@@ -16,13 +16,14 @@ _SAME_ENGINE_WEIGHT = 0.002
 _MASKING_SLOWNESS = 0.08  # in log time
 
 _PAIR_CHANCE = 0.2  # that two changes which both help also interact
+_KNOWN_PAIRS = 0.5  # the share of interactions that an earlier study has found
 _LOSS_AS_PARENT = 0.1
 _ORPHANS = 2.0  # changes that matter in pairs only; also what the pair chance applies to
 
 
 class Prior:
     def __init__(self, trials: Trials, features: Features) -> None:
-        self._features = features
+        self._features, self._hints = features, trials.hints
         self._siblings = np.bincount(features.knob)[features.knob] - 1
         self._live = _live(trials, features)
         idle = np.where(trials.grid.idle[features.knob], _IDLE_WEIGHT, 1.0)
@@ -56,9 +57,15 @@ class Prior:
         chance = np.minimum(chance, 0.9)
 
         either_sign = np.tile(shares[:, GAINS] + shares[:, LOSSES], 2) / 2
-        pairs = either_sign[:, :, None] * self.pair_chances / (1 - self.pair_chances)
-        alone = shares[:, :, None] * (chance / (1 - chance))[:, None, :]
-        return np.concatenate([np.zeros((*counts.shape, 1)), alone, pairs], axis=2)
+        pairs = either_sign[:, :, None] * self.pair_chances
+        alone = shares[:, :, None] * chance[:, None, :]
+        if hints := self._hints:
+            alone = alone * hints.novelty + hints.effects * self._live
+            pairs *= 1 - hints.trust * _KNOWN_PAIRS
+            for column, (first, second) in enumerate(self._features.pairs.tolist()):
+                pairs[:, :, column] += hints.pairs.get((first, second), 0)
+        chances = np.concatenate([np.zeros((*counts.shape, 1)), alone, pairs], axis=2)
+        return np.asarray(chances / np.maximum(1 - chances.sum(axis=1, keepdims=True), 0.02))
 
     def interactions(self, helps: Floats, hurts: Floats) -> Floats:
         """The chance that each two single features interact, from those of their own effects."""

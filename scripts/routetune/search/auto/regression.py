@@ -32,28 +32,30 @@ class Chains:
         self.columns: Ints = np.zeros((count, 1), dtype=np.intp)
         self.slabs: Ints = np.zeros((count, 1), dtype=np.intp)
 
-    def observe(self, table: Floats, targets: Floats, weights: Floats) -> None:
-        """Sets the data. A weight is a target's precision, as a multiple of the noise's."""
-        table = np.column_stack([table, np.zeros(len(table))])  # the column of an empty slot
-        self._gram = (table.T * weights) @ table
-        self._moments = table.T @ (weights * targets)
+    def observe(self, table: Floats, targets: Floats) -> None:
+        self._table = np.column_stack([table, np.zeros(len(table))])  # an empty slot's column
+        self._targets = targets
 
-    def settle(self, noise: Floats) -> None:
-        """Computes each chain's `mean` and `covariance` afresh, which a sweep only updates."""
+    def settle(self, weights: Floats) -> None:
+        """Computes each chain's `mean` and `covariance` afresh, which a sweep only updates.
+
+        `weights` has the precision of each target, by chain.
+        """
         self._resize()
-        columns, gram, scale = self.columns, self._gram, 1 / noise[:, None] ** 2
+        columns, table, self._weights = self.columns, self._table, weights
         filled = columns >= 0
         variances, means = VARIANCES[self.slabs], MEANS[self.slabs] * filled
         variances[:, 0], means[:, 0] = _INTERCEPT_VARIANCE, 0
-        precision = gram[columns[:, :, None], columns[:, None, :]] * scale[:, :, None]
+        held = table.T[columns]
+        weighted = held * weights[:, None, :]
+        precision = weighted @ held.transpose(0, 2, 1)
         precision += np.eye(columns.shape[1]) / variances[:, None, :]
-        self._scale = scale
         self.covariance = np.linalg.inv(precision) * filled[:, :, None] * filled[:, None, :]
-        self.mean = _apply(self.covariance, self._moments[columns] * scale + means / variances)
-        self._cross = gram[columns] * scale[:, :, None]
+        self.mean = _apply(self.covariance, weighted @ self._targets + means / variances)
+        self._cross = weighted @ table
         explained = np.einsum("csp,csp->cp", self.covariance @ self._cross, self._cross)
-        self._precision = np.diag(gram) * scale - explained
-        self._pull = self._moments * scale - _combine(self.mean, self._cross)
+        self._precision = weights @ table**2 - explained
+        self._pull = (weights * self._targets) @ table - _combine(self.mean, self._cross)
 
     def sweep(self, odds: Floats) -> None:
         """Refills every slot. `odds` has the prior odds against zero, by chain, slab and column."""
@@ -116,7 +118,7 @@ class Chains:
         if not filled.any():
             return
         self.columns[:, slot], self.slabs[:, slot] = column, slab
-        self._cross[:, slot] = self._gram[column] * self._scale
+        self._cross[:, slot] = (self._table.T[column] * self._weights) @ self._table
         shared = _apply(self.covariance, self._cross[self._all, :, column])
         shared[:, slot] = -1
         precision = np.maximum(self._precision[self._all, column], 0) + 1 / VARIANCES[slab]

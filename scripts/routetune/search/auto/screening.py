@@ -6,6 +6,7 @@ from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Floats, Ints
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.sparse import Sparse
+from routetune.search.auto.trials import RECENT
 
 LEAST_GAIN = 0.002  # in log time: what a change must gain to be worth shipping
 _CAUTION = 0.5  # standard deviations that it must gain on top, to keep doubtful changes out
@@ -13,11 +14,14 @@ _PROVEN = 0.75  # the chance that a change is a gain, for it to stay in the plai
 _FAILURE = 0.05  # in log time: the price of a unit of hazard
 # To a linear model, a test of many doubtful changes is worth no more than a test of one. Sparsity
 # makes it worth more, and an exponent below 1 on the variance of the outcome allows for that.
-_CROWDING = 0.65
-_MASKING = 1.0  # the hazard, for each unit of log time lost, that a change hides the others
-# A model that misses by more than this has changes that interact, or too many to tell apart. Each
-# move then has a further hazard, which makes the tests smaller and so easier to read.
-_SHARP_NOISE, _BLURRING = 0.02, 0.04
+_CROWDING, _HINTED_CROWDING = 0.65, 0.3
+# Changes interact, and a slower one may hide the others. These are the hazards of that, for each
+# unit of log time lost: for any change, and on top for one that is known to act.
+_MASKING, _KNOWN_MASKING = 1.0, 8.0
+# Where very many changes each do a little, a large test shows only their sum. So a test has no more
+# moves than have lately made a route slower by this much, in log time.
+_CLUTTER, _LEAST_MOVES = 0.04, 16
+_HF = 0.0
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
@@ -27,10 +31,13 @@ _COMPANION_CHECKS = 4_000
 def incumbent(model: Sparse, failures: Failures) -> Ints:
     """The allowed point of the least expected time, where each change has a price."""
     grid, features, origin = model.grid, model.features, model.trials.origin
-    alone = features.table(grid.neighbours(origin)) - features.table(origin[None])
+    # What each level does at the anchor, beside the origin's level of its knob.
+    near = features.table(grid.neighbours(features.anchor))
+    alone = near - near[origin[grid.knob]]
     prices = LEAST_GAIN + _CAUTION * np.sqrt(model.variance(alone))
     prices[origin] = 0
-    promising = alone @ model.mean < 0
+    far = features.table(grid.neighbours(origin)) - features.table(origin[None])
+    promising = np.minimum(alone @ model.mean, far @ model.mean) < 0
     strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > LEAST_GAIN]
 
     def cost(points: Ints) -> Floats:
@@ -79,10 +86,12 @@ class Screening:
         contrasts = model.features.table(self._grid.neighbours(centre)[moves]) - base
         self._hazard = failures.single[moves] + failures.pair[np.ix_(moves, centre)].sum(axis=1)
         inert = model.inert(contrasts)
-        self._slowdown = model.expected_gain(-contrasts)
+        undoes = np.isin(moves, model.trials.origin)
+        known = _KNOWN_MASKING * (1 - inert) * ~undoes
+        self._masking = model.expected_gain(-contrasts) * (_MASKING + known)
+        self._most_moves = np.inf if model.trials.guided else _most_moves(model)
 
         # The regret of a move is what knowing its effect would be worth.
-        undoes = np.isin(moves, model.trials.origin)
         regrets = model.expected_gain(contrasts) + LEAST_GAIN * inert * undoes
         regrets *= np.exp(-self._hazard)
         self._companions = self._find_companions(np.argsort(-regrets, kind="stable"))
@@ -95,7 +104,11 @@ class Screening:
 
         rows = np.vstack([contrasts, base])  # the centre's own time comes last
         self._covariance: Floats = rows @ model.covariance @ rows.T
-        self._weights = regrets / np.maximum(np.diag(self._covariance)[:-1], 1e-12)
+        variances = np.maximum(np.diag(self._covariance)[:-1], 1e-12)
+        self._trust = trust = model.trials.hints.trust if model.trials.hints else 0.0
+        self._crowding = _CROWDING + trust * (_HINTED_CROWDING - _CROWDING)
+        boost = (variances + model.noise**2) ** ((1 - self._crowding) * trust)
+        self._weights = regrets / variances / boost
 
     def fill(self, round_: Round, rng: np.random.Generator) -> None:
         """Adds tests, each designed as if the earlier ones of the round had been measured."""
@@ -142,12 +155,11 @@ class Screening:
         weights = self._weights * rng.lognormal(0, _JITTER, len(moves))
         scaled = covariance[:-1] * np.sqrt(weights)[:, None]
         use, variance = _Sum(scaled.T @ scaled, 1e-30), _Sum(covariance, self._model.noise**2)
-        blur = np.clip(self._model.noise / _SHARP_NOISE - 1, 0, 1)
-        hazard = self._hazard + _MASKING * self._slowdown + _BLURRING * blur
+        hazard = self._hazard + self._masking + _HF * self._trust
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
-        while True:
-            rises = np.where(free, use.rises() - _CROWDING * variance.rises() - hazard, -np.inf)
+        while (point != self.centre).sum() < self._most_moves:
+            rises = np.where(free, use.rises() - self._crowding * variance.rises() - hazard, -np.inf)
             usable = point is not self.centre and (grid.problem.repeats or round_.is_new(point))
             while rises[move := int(np.argmax(rises))] > (_LEAST_RISE if usable else -np.inf):
                 if step := self._allowed_step(point, move, free):
@@ -161,6 +173,7 @@ class Screening:
                 variance.add(move)
                 hazard = hazard + self._failures.pair[moves[move], moves]
                 free &= grid.knob[moves] != grid.knob[moves[move]]
+        return point
 
     def _allowed_step(self, point: Ints, move: int, free: np.ndarray) -> list[int]:
         steps, companion = [[move]], self._companions.get(move)
@@ -168,6 +181,14 @@ class Screening:
             steps.append([move, companion])
         grid = self._grid
         return next((s for s in steps if grid.allows(grid.moved(point, self._moves[s]))), [])
+
+
+def _most_moves(model: Sparse) -> float:
+    trials = model.trials
+    moves = (trials.points[-RECENT:] != trials.recent).sum(axis=1)
+    losses = trials.times[-RECENT:] - model.predict(trials.recent[None])
+    each = float(np.median(losses / np.maximum(moves, 1)))
+    return max(_CLUTTER / max(each, 1e-9), _LEAST_MOVES)
 
 
 class _Sum:

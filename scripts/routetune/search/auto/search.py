@@ -1,22 +1,22 @@
 """Decides what kind of round comes next, and when to stop."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from routetune.search.auto.choice import Choice, ranking
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
+from routetune.search.auto.lessons import informed, leaders
 from routetune.search.auto.refining import Refining, interacting_knobs
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.screening import LEAST_GAIN, Screening, plain
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.stopping import Stopping
-from routetune.search.auto.trials import Trials
 from routetune.search.base import Effect, History, Observation, Problem, Search
 from routetune.space.route import Route
 
-_FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is nothing to screen
 _OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
 _MOST_TIMINGS = 4  # of one route, to separate it from its rivals
 _FINAL_EFFORT, _RANKING_EFFORT = 3, 2
@@ -40,7 +40,8 @@ class Auto(Search):
 
     def effects(self, history: History) -> list[Effect]:
         # A change that was only tried beside another would lose its credit to their interaction.
-        model = self._model(history, _RANKING_EFFORT, pairs=False)
+        unhinted = Auto(replace(self.problem, earlier=()))
+        model = unhinted._model(history, _RANKING_EFFORT, pairs=False)
         return [] if model is None else ranking(Choice(model))
 
     def _model(self, history: History, effort: int, pairs: bool) -> Sparse | None:
@@ -55,13 +56,12 @@ class _Plan:
     def __init__(self, problem: Problem, history: History, remaining: int | None) -> None:
         self.rng = np.random.default_rng([problem.seed % 2**64, len(history)])
         self.grid = Grid(problem, history, self.rng)
-        self.trials = Trials(self.grid, history)
+        self.trials = informed(self.grid, history, problem.earlier)
         self.stopping = Stopping(self.trials, remaining)
         self.remaining = math.inf if remaining is None else remaining
         builds, size = self.trials.builds, min(problem.batch, self.remaining)
         self.spent = (builds + size) / max(builds + self.remaining, 1)  # with this round
-        self.few = len(self.grid.names) <= _FEW_KNOBS
-        if not self.few:
+        if not self.grid.few:
             self.remaining = min(self.remaining, self.stopping.allowance())
         self.round = Round(self.trials, int(min(size, self.remaining)))
 
@@ -72,27 +72,36 @@ class _Plan:
         # The last build is kept for the route that all the others point to.
         if self.round.size == self.remaining > 2:
             self.round.size -= 1
-        if len(self.trials.points) < (_OPENING if self.few else 1):
+        if len(self.trials.points) < (_OPENING if self.grid.few else 1):
             self._open()
-        elif self.few:
+        elif self.grid.few:
             self._refine()
         else:
             self._screen()
         return self.round.points
 
     def _open(self) -> None:
-        baseline, few = self.grid.baseline, self.few
+        baseline, few = self.grid.baseline, self.grid.few
         if self.round.points and not few:
             # No test depends on how long the baseline takes, so any time will do for it.
-            hoped = Trials(self.grid, [Observation(self.grid.route(baseline), 1.0)])
+            timed = [Observation(self.grid.route(baseline), 1.0)]
+            hoped = informed(self.grid, timed, self.grid.problem.earlier)
             self._test_idle_knobs(baseline)
             Screening(Sparse(hoped, self.rng), Failures(hoped)).fill(self.round, self.rng)
         elif not self.stopping.hopeless():
+            if few:
+                self._try_earlier_leaders()
             if self.trials.failed.size or not few:
                 self.round.fill_around(self.trials.origin, self.rng)
             self.round.fill_evenly(self.rng)
         if not self.round.points and len(self.trials.points):
             self._separate(Choice(Sparse(self.trials, self.rng)))
+
+    def _try_earlier_leaders(self) -> None:
+        """In up to half of the opening. The rest comes from all over the space, in case they err."""
+        room = max(_OPENING, self.grid.problem.batch) // 2
+        for point in leaders(self.grid, room):
+            self.round.add(point)
 
     def _screen(self) -> None:
         model, failures = Sparse(self.trials, self.rng), Failures(self.trials)

@@ -4,16 +4,15 @@ import numpy as np
 from scipy.special import ndtr
 
 from routetune.search.auto.grid import Features, Floats, Ints
+from routetune.search.auto.noise import TYPICAL_NOISE, Noise
 from routetune.search.auto.prior import Prior
 from routetune.search.auto.regression import GAINS, LOSSES, MEANS, VARIANCES, Chains, evidence
 from routetune.search.auto.trials import Trials
 
-TYPICAL_NOISE, _NOISE_COUNTS = 0.015, 3  # the prior, and how many timings it is worth
-_OUTLIER_FREEDOM = 8.0  # of the Student's t distribution that residuals follow
-
 _CHAINS = 4
 _COOLING, _WARM_UP, _SWEEPS = 10, 3, 14
 _UNDRAWN = 0.05  # the weight of what is too rare for the draws to show
+_LARGE_GAIN = 0.05  # in log time
 _LIKELY_PAIRS, _SCREENED_PAIRS = 30, 12
 
 
@@ -24,7 +23,12 @@ class Sparse:
     """
 
     def __init__(
-        self, trials: Trials, rng: np.random.Generator, effort: int = 1, pairs: bool = True
+        self,
+        trials: Trials,
+        rng: np.random.Generator,
+        effort: int = 1,
+        pairs: bool = True,
+        anchored: bool = True,
     ) -> None:
         self.trials, self.grid, self._rng = trials, trials.grid, rng
         self.features = Features(self.grid, trials.origin)
@@ -32,21 +36,26 @@ class Sparse:
         self._chains = Chains(_CHAINS, rng)
         self._offset = float(np.median(trials.times))
         self._targets = trials.times[trials.original] - self._offset
-        self._errors = trials.errors[trials.original]
-        self._weights = np.ones(len(self._targets))
-        self._noises = np.full(_CHAINS, TYPICAL_NOISE)
+        self._noise = Noise(trials, _CHAINS, rng)
 
         # Chains that start with the noise too high take up the large effects first.
         spread = max(float(self._targets.std()) / 2, TYPICAL_NOISE)
         self._sample(np.geomspace(spread, TYPICAL_NOISE / 2, _COOLING))
         self._sample(np.zeros(_WARM_UP * effort))
         if pairs:
+            # Hints are of the effects at the origin.
+            if anchored and not self.grid.few and not trials.guided:
+                self.features.anchor = self._anchor()
             self._add_pairs()
             self._sample(np.zeros(_WARM_UP * effort))
         self._sample(np.zeros(_SWEEPS * effort))
 
     def predict(self, points: Ints) -> Floats:
         return np.asarray(self.features.table(points) @ self.mean + self._offset)
+
+    def noise_at(self, times: Floats) -> Floats:
+        """How far a timing lies from the model, where a route is this slow."""
+        return self.noise * np.sqrt(self._noise.factors(times, self.interplay))
 
     def variance(self, contrasts: Floats) -> Floats:
         """The variance of each contrast, which is a difference between two points' features."""
@@ -69,16 +78,16 @@ class Sparse:
         """Runs a sweep for each floor on the noise, and describes the posterior from them."""
         chains, rng = self._chains, self._rng
         self._table = table = self.features.table(self.trials.points[self.trials.original])
-        chains.observe(table, self._targets, self._weights)
+        chains.observe(table, self._targets)
         rows, width = np.arange(_CHAINS)[:, None], table.shape[1]
         means, draws, noises, cavities, priors = [], [], [], [], []
         within = np.zeros((width + 1, width + 1))
         for least in least_noises:
             odds = self._prior.odds(chains.columns, chains.slabs, rng)
-            self._noises = np.maximum(self._noises, least)
-            chains.settle(self._noises)
+            weights = self._noise.precisions(least)
+            chains.settle(weights)
             chains.sweep(odds)
-            chains.settle(self._noises)
+            chains.settle(weights)
             cavities.append(chains.cavities())
             priors.append(odds)
             for columns, covariance in zip(chains.columns, chains.covariance, strict=True):
@@ -88,19 +97,16 @@ class Sparse:
             draw[rows, chains.columns] = chains.mean + _normal(chains.covariance, rng)
             means.append(mean[:, :-1])
             draws.append(draw[:, :-1])
-            misses = self._targets - draws[-1] @ table.T
-            squares = misses**2 @ self._weights + _NOISE_COUNTS * TYPICAL_NOISE**2
-            self._noises = np.sqrt(squares / rng.chisquare(len(table) + _NOISE_COUNTS, _CHAINS))
-            noises.append(self._noises)
+            self._noise.draw(self._targets - draws[-1] @ table.T, least)
+            noises.append([self._noise.least, self._noise.interplay])
 
         self.draws, centres = np.vstack(draws), np.vstack(means)
-        self.noise = float(np.median(noises))
+        self.noise, self.interplay = map(float, np.median(noises, axis=(0, 2)))
         self.mean: Floats = centres.mean(axis=0)
         centres -= self.mean
         self.covariance: Floats = (centres.T @ centres + within[:-1, :-1]) / len(centres)
         precision, pull = (np.vstack(part) for part in zip(*cavities, strict=True))
         self._describe(precision, pull, np.vstack(priors))
-        self._reweigh()
 
     def _describe(self, precision: Floats, pull: Floats, odds: Floats) -> None:
         """Averages each coefficient's exact conditionals, which shows even the rarest chances."""
@@ -122,24 +128,29 @@ class Sparse:
         unseen = (self.chance * squares).sum(axis=0) - mean**2 - np.diag(self.covariance)
         self.covariance += np.diag(np.maximum(unseen, 0))
 
-    def _reweigh(self) -> None:
-        """Trusts a timing less if it came with a wide error, or if no draw can explain it."""
-        variances = np.maximum(self.noise, self._errors) ** 2
-        misses = ((self._targets - self.draws @ self._table.T) ** 2).mean(axis=0) / variances
-        trust = np.minimum((_OUTLIER_FREEDOM + 1) / (_OUTLIER_FREEDOM + misses), 1)
-        self._weights = trust * self.noise**2 / variances
+    def _anchor(self) -> Ints:
+        """The route that the latest trials were built around, with the fastest one's large gains."""
+        trials, table = self.trials, self.features.table
+        fastest = trials.points[np.argmin(trials.times)]
+        undone = table(self.grid.neighbours(fastest)[trials.origin]) - table(fastest[None])
+        return np.where(undone @ self.mean > _LARGE_GAIN, fastest, trials.recent)
 
     def _add_pairs(self) -> None:
         """Adds the likeliest interactions, and those that would best explain the residuals."""
         helps, hurts = (self.chance[side, 1:].sum(axis=0) for side in (GAINS, LOSSES))
+        features = self.features
+        anchored = features.held(features.anchor[None])[0]
         chance = self._prior.interactions(helps, hurts)
-        held = self._table[:, 1:]
-        residuals = (self._targets - self._table @ self.mean) / self.noise
-        fit = ((held.T * residuals) @ held) ** 2 / (held.T @ held + 1e-9)
+        held = self._table[:, 1 : 1 + features.singles] - anchored
+        weights = self.noise_at(self._targets + self._offset) ** -2
+        residuals = (self._targets - self._table @ self.mean) * weights
+        fit = ((held.T * residuals) @ held) ** 2 / ((held.T**2 * weights) @ held**2 + 1e-9)
         chosen = np.zeros(chance.shape, dtype=bool)
         screened = np.where(chance > 0, np.log(chance + 1e-300) + fit, -np.inf)
         for score, count in ((chance, _LIKELY_PAIRS), (screened, _SCREENED_PAIRS)):
             chosen.flat[np.argpartition(-score.ravel(), min(count, score.size - 1))[:count]] = True
+        for pair in self.trials.hints.pairs if self.trials.hints else ():
+            chosen[pair] = True
         chosen &= chance > 0
         self.features.pairs, self._prior.pair_chances = np.argwhere(chosen), chance[chosen]
 

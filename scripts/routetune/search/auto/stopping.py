@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from routetune.search.auto.grid import Flags
-from routetune.search.auto.sparse import TYPICAL_NOISE
+from routetune.search.auto.noise import TYPICAL_NOISE
 from routetune.search.auto.trials import Trials
 
 # The horizon is the number of builds that is reasonable for a space, as a share of the builds

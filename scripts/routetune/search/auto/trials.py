@@ -3,11 +3,17 @@
 import math
 from collections import defaultdict
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from routetune.search.auto.grid import Flags, Grid, Ints
 from routetune.search.base import History
+
+if TYPE_CHECKING:
+    from routetune.search.auto.hints import Hints
+
+RECENT, _COMMON = 12, 0.6
 
 
 class Trials:
@@ -15,6 +21,7 @@ class Trials:
 
     def __init__(self, grid: Grid, history: History) -> None:
         self.grid = grid
+        self.hints: Hints | None = None
         history = [seen for seen in history if grid.problem.space.contains(seen.route)]
         self.builds = len(history)
         points = np.array([grid.point(seen.route) for seen in history], dtype=np.intp)
@@ -46,6 +53,17 @@ class Trials:
         if not len(self.points):
             return self.grid.baseline
         return np.asarray(self.points[np.argmin((self.points != self.grid.baseline).sum(axis=1))])
+
+    @cached_property
+    def recent(self) -> Ints:
+        """What the latest trials have in common, which is the route that they were built around."""
+        shares = self.grid.one_hot(self.points[-RECENT:]).sum(axis=0) / RECENT
+        return self.grid.moved(self.origin, np.flatnonzero(shares > _COMMON))
+
+    @property
+    def guided(self) -> bool:
+        """Whether an earlier study is more likely than not to be like this one."""
+        return self.hints is not None and self.hints.trust > 0.5
 
     def rows(self, point: Ints) -> Flags:
         return np.asarray((self.points == point).all(axis=1))
