@@ -5,6 +5,8 @@ import sys
 
 BENCHMARKS = (
     "search_quality",
+    "search_robustness",
+    "search_gcc",
     "workflow_models",
     "precision",
     "fresh_inputs",

@@ -3,13 +3,15 @@
 import importlib.util
 import json
 import math
+import os
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from statistics import fmean, stdev
 from types import ModuleType
 from typing import Any
 
@@ -79,10 +81,11 @@ def relative(data: Path, seed: int, kind: str) -> tuple[Landscape, Landscape]:
     generator = _generator(data)
     earlier = generator.make_problem(seed)
     if kind == "misleading":
-        # All that helped or failed is now harmful, and the gains lie where nothing happened or hurt.
+        # Every effect had the opposite sign, and what is now the largest gain was fatal.
         later = generator.make_problem(-seed - 1)
         turned = {change: -effect for change, effect in later.effects.items()}
-        earlier = replace(later, effects=turned, pair_effects={}, fatal={min(turned, key=later.effects.get)})
+        fatal = {max(turned, key=turned.get)}
+        earlier = replace(later, effects=turned, pair_effects={}, fatal=fatal)
     elif kind == "unrelated":
         later = generator.make_problem(-seed - 1)
     else:
@@ -101,6 +104,19 @@ def _landscape(generator: ModuleType, problem: Any) -> Landscape:
     optimum_ms = min(problem.true_ms(dict([*helpful - {*open_}, *some])) for some in subsets)
     space = space_of(generator.bounded_knobs())
     return Landscape(space, problem.true_ms, optimum_ms, problem.noise)
+
+
+def data_folder() -> Path | None:
+    if "ROUTETUNE_DATA" not in os.environ:
+        print("Skipped: ROUTETUNE_DATA does not name the folder of problems.", file=sys.stderr)
+        return None
+    return Path(os.environ["ROUTETUNE_DATA"])
+
+
+def summary(runs: Sequence[tuple[float, int]]) -> str:
+    """The mean score with its standard error, and the mean number of builds."""
+    scores, builds = zip(*runs, strict=True)
+    return f"{fmean(scores):.3f} ± {stdev(scores) / len(scores) ** 0.5:.3f} in {fmean(builds):.0f}"
 
 
 def recordings(data: Path) -> list[Path]:

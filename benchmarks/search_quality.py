@@ -1,20 +1,19 @@
 """`auto` beside its peers on the problems under $ROUTETUNE_DATA/landscapes. Draws docs/gain.png."""
 
 import os
-import sys
 import time
 from functools import cache, partial
 from multiprocessing import get_context
 from multiprocessing.pool import Pool
 from pathlib import Path
 from random import Random
-from statistics import fmean, geometric_mean, median, stdev
+from statistics import fmean, geometric_mean, median
 
 from matplotlib.figure import Figure
 
 from benchmarks.runs import table
 from benchmarks.search_peers import kernel_tuner, tpe
-from benchmarks.search_problems import Landscape, Values, recorded, recordings, synthetic
+from benchmarks.search_problems import Landscape, Values, data_folder, summary, recorded, recordings, synthetic
 from routetune import optimize
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem
@@ -75,7 +74,7 @@ def synthetic_tables(pool: Pool, data: Path) -> None:
         values, builds = scores(shape, tuner, budget)
         if shape == NULL:
             return f"{fmean(values):.0%} in {builds:.0f}"
-        return f"{fmean(values):.3f} ± {stdev(values) / len(values) ** 0.5:.3f} in {builds:.0f}"
+        return summary([(value, builds) for value in values])
 
     runs = [("`auto`", BUILDS), ("`auto`", None), (TPE, BUILDS)]
     runs += [(tuner, BUILDS if search == "full" else None) for tuner, search in TRTEXEC.items()]
@@ -140,10 +139,8 @@ def draw(curves: dict[str, list[tuple[float, float]]]) -> None:
 
 
 def main() -> None:
-    if "ROUTETUNE_DATA" not in os.environ:
-        print("Skipped: ROUTETUNE_DATA does not name the folder of problems.", file=sys.stderr)
+    if not (data := data_folder()):
         return
-    data = Path(os.environ["ROUTETUNE_DATA"])
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each core gets a process
     with get_context("spawn").Pool() as pool:
         seconds = pool.apply(planning_seconds, [data])

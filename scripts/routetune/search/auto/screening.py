@@ -21,7 +21,7 @@ _MASKING, _KNOWN_MASKING = 1.0, 8.0
 # Where very many changes each do a little, a large test shows only their sum. So a test has no more
 # moves than have lately made a route slower by this much, in log time.
 _CLUTTER, _LEAST_MOVES = 0.04, 16
-_HF = 0.0
+_HF = _NORM = 0.0
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
@@ -107,7 +107,7 @@ class Screening:
         variances = np.maximum(np.diag(self._covariance)[:-1], 1e-12)
         self._trust = trust = model.trials.hints.trust if model.trials.hints else 0.0
         self._crowding = _CROWDING + trust * (_HINTED_CROWDING - _CROWDING)
-        boost = (variances + model.noise**2) ** ((1 - self._crowding) * trust)
+        boost = (variances + model.noise**2) ** ((1 - self._crowding) * max(trust, _NORM))
         self._weights = regrets / variances / boost
 
     def fill(self, round_: Round, rng: np.random.Generator) -> None:

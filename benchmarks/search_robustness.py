@@ -1,0 +1,75 @@
+"""`auto` on synthetic problems of many shapes, and when it starts from an earlier study.
+
+The arguments `shapes` and `warm` run one table.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.runs import table
+from benchmarks.search_problems import Landscape, data_folder, relative, summary, synthetic
+from routetune import Result, optimize
+
+SEEDS = range(9000, 9020)  # none of them was looked at while the search was written
+WARM_BUILDS = 21
+SHAPES = {
+    "One gain, little else": {"helpful": 1, "harmful": 3, "fatal": 0},
+    "Usual, 0.2% noise": {"noise": 0.002},
+    "Usual, 2.5% noise": {"noise": 0.025},
+    "25 fatal": {"fatal": 25},
+    "20 small gains": {"helpful": 20},
+    "3 of 7 gains act only under a parent switch": {"helpful": 7, "gated": 3},
+    "4 switches disable all the others": {"masks": 4},
+    "35 harmful, 6 fatal": {"harmful": 35, "fatal": 6},
+    "60 harmful, 12 fatal": {"harmful": 60, "fatal": 12},
+    "60 harmful, 12 fatal, 2.5% noise": {"harmful": 60, "fatal": 12, "noise": 0.025},
+}
+
+
+def scored(problem: Landscape, seed: int, **options: object) -> tuple[float, int]:
+    result = optimize(problem.space, problem.measure(seed), seed=seed, **options)
+    return problem.share(result.best), len(result.trials)
+
+
+def shapes(data: Path) -> Iterator[list[str]]:
+    for name, shape in SHAPES.items():
+        problems = {seed: synthetic(data, seed, **shape) for seed in SEEDS}
+        auto, sweep = (
+            [scored(problem, seed, search=search) for seed, problem in problems.items()]
+            for search in ("auto", "mixed-fast")
+        )
+        yield [name, summary(auto), max(builds for _, builds in auto), summary(sweep)]
+
+
+def warm(data: Path) -> Iterator[list[str]]:
+    for kind in ("related", "unrelated", "misleading"):
+        runs = []
+        for seed in SEEDS:
+            before, now = relative(data, seed, kind)
+            earlier: list[Result] = [optimize(before.space, before.measure(-seed), seed=seed)]
+            budgets = (WARM_BUILDS, None) if kind == "related" else (None,)
+            runs.append({
+                budget: [scored(now, seed, budget=budget, start_from=s) for s in ([], earlier)]
+                for budget in budgets
+            })
+        for budget in runs[0]:
+            cold, hinted = zip(*(run[budget] for run in runs), strict=True)
+            more = fmean(builds for _, builds in hinted) / fmean(builds for _, builds in cold) - 1
+            yield [kind.capitalize(), budget or "none", summary(cold), summary(hinted), f"{more:+.0%}"]
+
+
+def main() -> None:
+    tables = {
+        "shapes": (["Problem", "`auto`", "Its most builds", "`mixed-fast`"], shapes),
+        "warm": (["Earlier study", "Budget", "Without it", "With it", "Builds"], warm),
+    }
+    if data := data_folder():
+        for name, (header, rows) in tables.items():
+            if name in (sys.argv[1:] or tables):
+                table(header, rows(data))
+
+
+if __name__ == "__main__":
+    main()
