@@ -12,23 +12,7 @@ from routetune.search.base import Observation, Problem
 from tests.knobs import space_of, switches
 from tests.project import ROOT
 from tests.runtime_study import RuntimeStudy
-
-
-def on(route):
-    return {int(name[2:]) for name, value in route.items() if value == "on"}
-
-
-def timer(factors, fatal=(), noise=0.01, seed=0):
-    """A key of `factors` or an item of `fatal` is the switches that must all be on."""
-    luck = random.Random(seed)
-
-    def measure(route):
-        if any(on(route) >= set(cause) for cause in fatal):
-            return None
-        ms = math.prod(factor for key, factor in factors.items() if on(route) >= set(key))
-        return ms * luck.lognormvariate(0, noise)
-
-    return measure
+from tests.search.timers import on, timer
 
 
 def test_it_finds_the_few_that_help_in_fewer_builds_than_there_are_knobs():

@@ -65,6 +65,7 @@ class Problem:
     idle: frozenset[str] = frozenset()  # knobs for things that the model does not contain
     guide: Guide = Guide()
     earlier: tuple[Earlier, ...] = ()  # the oldest first
+    slots: int = 1  # routes that are built side by side, so that fewer take just as long
 
     def allows(self, route: Route) -> bool:
         return self.allowed is None or self.allowed(self.space.values(route))

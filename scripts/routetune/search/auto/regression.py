@@ -11,8 +11,13 @@ from routetune.search.auto.grid import Floats, Ints
 # In log time: from a change that is barely worth having to one that more than doubles the time.
 SIZES = 0.018 * 3.3 ** np.arange(4)
 MEANS = np.concatenate([-SIZES, SIZES])
-VARIANCES = (MEANS / 2) ** 2
+_SHARPNESS = 4  # the square of a slab's mean, over its variance
+VARIANCES = MEANS**2 / _SHARPNESS
 GAINS, LOSSES = slice(0, len(SIZES)), slice(len(SIZES), None)
+_SHAPES = {
+    kind: tuple(part[:, None, None].astype(kind) for part in (SIZES, VARIANCES[LOSSES]))
+    for kind in (np.float32, np.float64)
+}
 
 _SPARE_SLOTS, _MOST_SLOTS = 8, 96
 _INTERCEPT_VARIANCE = 1.0
@@ -34,7 +39,7 @@ class Chains:
 
     def observe(self, table: Floats, targets: Floats) -> None:
         self._table = np.column_stack([table, np.zeros(len(table))])  # an empty slot's column
-        self._targets = targets
+        self._by_column, self._targets = self._table.T.copy(), targets
 
     def settle(self, weights: Floats) -> None:
         """Computes each chain's `mean` and `covariance` afresh, which a sweep only updates.
@@ -46,7 +51,7 @@ class Chains:
         filled = columns >= 0
         variances, means = VARIANCES[self.slabs], MEANS[self.slabs] * filled
         variances[:, 0], means[:, 0] = _INTERCEPT_VARIANCE, 0
-        held = table.T[columns]
+        held = self._by_column[columns]
         weighted = held * weights[:, None, :]
         precision = weighted @ held.transpose(0, 2, 1)
         precision += np.eye(columns.shape[1]) / variances[:, None, :]
@@ -59,23 +64,26 @@ class Chains:
 
     def sweep(self, odds: Floats) -> None:
         """Refills every slot. `odds` has the prior odds against zero, by chain, slab and column."""
-        chains, slots = self.columns.shape
-        log_odds = np.log(odds + 1e-30).astype(np.float32)
-        for slot in 1 + self._rng.permutation(slots - 1):
+        rng, every, (chains, slots) = self._rng, self._all, self.columns.shape
+        log_odds = np.full((len(MEANS), *self._pull.shape), -np.inf, dtype=np.float32)
+        log_odds[:, :, :-1] = np.log(odds + 1e-30).transpose(1, 0, 2)
+        order, draws = 1 + rng.permutation(slots - 1), rng.random((slots - 1, 2, chains, 1))
+        for slot, draw in zip(order.tolist(), draws, strict=True):
             self._empty(slot)
-            precision, pull = self._precision[:, :-1], self._pull[:, :-1]
-            weights = log_odds + evidence(precision.astype(np.float32), pull.astype(np.float32))
-            weights[self._all[:, None], :, np.maximum(self.columns, 0)] = -np.inf
-            top = np.maximum(weights.reshape(chains, -1).max(axis=1), 0)
-            weights = np.exp(np.maximum(weights - top[:, None, None], -60))
-            running = weights.sum(axis=1).cumsum(axis=1, dtype=float)
-            # A set of coefficients can lie in the slots in many ways. This term allows for that.
-            stay_empty = (self.columns < 0).sum(axis=1) * np.exp(-top)
-            draws = self._rng.random((2, chains, 1))
-            column = (running < draws[0] * (running[:, -1:] + stay_empty[:, None])).sum(axis=1)
-            column[column == running.shape[1]] = -1
-            running = weights[self._all, :, column].cumsum(axis=1)
-            self._fill(slot, column, (running < draws[1] * running[:, -1:]).sum(axis=1))
+            weights = evidence(self._precision.astype(np.float32), self._pull.astype(np.float32))
+            weights += log_odds
+            weights[:, every[:, None], self.columns] = -np.inf
+            top = np.maximum(weights.max(axis=0).max(axis=1, keepdims=True), 0)
+            weights -= top
+            np.exp(np.maximum(weights, -60, out=weights), out=weights)
+            running = weights.sum(axis=0).cumsum(axis=1, dtype=float)
+            # The last column stands for an empty slot. A set of coefficients can lie in the slots
+            # in many ways, and its weight allows for that.
+            running[:, -1] += (self.columns < 0).sum(axis=1) * np.exp(-top[:, 0])
+            column = (running >= draw[0] * running[:, -1:]).argmax(axis=1)
+            column[column == running.shape[1] - 1] = -1
+            running = weights[:, every, column].T.cumsum(axis=1)
+            self._fill(slot, column, (running >= draw[1] * running[:, -1:]).argmax(axis=1))
 
     def cavities(self) -> tuple[Floats, Floats]:
         """What the data say of each coefficient, given the others' slabs: precision and pull.
@@ -118,7 +126,7 @@ class Chains:
         if not filled.any():
             return
         self.columns[:, slot], self.slabs[:, slot] = column, slab
-        self._cross[:, slot] = (self._table.T[column] * self._weights) @ self._table
+        self._cross[:, slot] = (self._by_column[column] * self._weights) @ self._table
         shared = _apply(self.covariance, self._cross[self._all, :, column])
         shared[:, slot] = -1
         precision = np.maximum(self._precision[self._all, column], 0) + 1 / VARIANCES[slab]
@@ -132,11 +140,17 @@ class Chains:
 
 
 def evidence(precision: np.ndarray, pull: np.ndarray) -> np.ndarray:
-    """The log likelihood of each slab over that of zero. Slabs become the last axis but one."""
-    means, variances = (a.astype(pull.dtype)[:, None] for a in (MEANS, VARIANCES))
-    spread = 1 + variances * np.maximum(precision, 0)[..., None, :]
-    shifted = pull[..., None, :] + means / variances
-    return np.asarray((shifted**2 * variances / spread - np.log(spread) - means**2 / variances) / 2)
+    """The log likelihood of each slab over that of zero, by slab, chain and column.
+
+    Planning spends most of its time here, so a gain and a loss of one size share the work.
+    """
+    sizes, variances = _SHAPES[pull.dtype.type]
+    shrink = 1 / (1 + variances * np.maximum(precision, 0))
+    tilt = sizes * pull * shrink
+    even = (variances * pull**2 + _SHARPNESS) * shrink + np.log(shrink)
+    even -= _SHARPNESS
+    even /= 2
+    return np.concatenate([even - tilt, even + tilt])
 
 
 def _apply(matrices: Floats, vectors: Floats) -> Floats:

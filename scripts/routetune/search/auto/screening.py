@@ -21,7 +21,6 @@ _MASKING, _KNOWN_MASKING = 1.0, 8.0
 # Where very many changes each do a little, a large test shows only their sum. So a test has no more
 # moves than have lately made a route slower by this much, in log time.
 _CLUTTER, _LEAST_MOVES = 0.04, 16
-_HF = _NORM = 0.0
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
@@ -105,17 +104,18 @@ class Screening:
         rows = np.vstack([contrasts, base])  # the centre's own time comes last
         self._covariance: Floats = rows @ model.covariance @ rows.T
         variances = np.maximum(np.diag(self._covariance)[:-1], 1e-12)
-        self._trust = trust = model.trials.hints.trust if model.trials.hints else 0.0
+        trust = model.trials.hints.trust if model.trials.hints else 0.0
         self._crowding = _CROWDING + trust * (_HINTED_CROWDING - _CROWDING)
-        boost = (variances + model.noise**2) ** ((1 - self._crowding) * max(trust, _NORM))
+        boost = (variances + model.noise**2) ** ((1 - self._crowding) * trust)
         self._weights = regrets / variances / boost
 
-    def fill(self, round_: Round, rng: np.random.Generator) -> None:
+    def fill(self, round_: Round, rng: np.random.Generator, count: int) -> None:
         """Adds tests, each designed as if the earlier ones of the round had been measured."""
         for point in round_.points:
             self._assume(point)
-        for _ in range(2 * round_.room):
-            if not round_.room:
+        left = max(round_.room - count, 0)
+        for _ in range(2 * count):
+            if round_.room == left:
                 return
             point = self._design(round_, rng)
             round_.add(point, repeat=True)
@@ -155,7 +155,7 @@ class Screening:
         weights = self._weights * rng.lognormal(0, _JITTER, len(moves))
         scaled = covariance[:-1] * np.sqrt(weights)[:, None]
         use, variance = _Sum(scaled.T @ scaled, 1e-30), _Sum(covariance, self._model.noise**2)
-        hazard = self._hazard + self._masking + _HF * self._trust
+        hazard = self._hazard + self._masking
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
         while (point != self.centre).sum() < self._most_moves:

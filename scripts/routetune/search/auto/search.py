@@ -87,7 +87,8 @@ class _Plan:
             timed = [Observation(self.grid.route(baseline), 1.0)]
             hoped = informed(self.grid, timed, self.grid.problem.earlier)
             self._test_idle_knobs(baseline)
-            Screening(Sparse(hoped, self.rng), Failures(hoped)).fill(self.round, self.rng)
+            screening = Screening(Sparse(hoped, self.rng), Failures(hoped))
+            screening.fill(self.round, self.rng, self.round.room)
         elif not self.stopping.hopeless():
             if few:
                 self._try_earlier_leaders()
@@ -123,7 +124,10 @@ class _Plan:
             refining = Refining.within(interacting, screening.centre, model, failures, self.rng)
             refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
-            screening.fill(self.round, self.rng)
+            screening.fill(self.round, self.rng, self.round.room)
+        elif not self.stopping.budget:
+            # Devices that would be idle meanwhile cost no time.
+            screening.fill(self.round, self.rng, -len(self.round.points) % self.grid.problem.slots)
         if not self.round.points:
             self._strip_leaders(choice)
 

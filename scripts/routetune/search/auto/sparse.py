@@ -110,7 +110,7 @@ class Sparse:
 
     def _describe(self, precision: Floats, pull: Floats, odds: Floats) -> None:
         """Averages each coefficient's exact conditionals, which shows even the rarest chances."""
-        weights = np.log(odds + 1e-300) + evidence(precision, pull)
+        weights = np.log(odds + 1e-300) + evidence(precision, pull).transpose(1, 0, 2)
         top = np.maximum(weights.max(axis=1, keepdims=True), 0)
         weights = np.exp(np.maximum(weights - top, -60))
         chances = weights / (weights.sum(axis=1, keepdims=True) + np.exp(-top)) / len(weights)

@@ -23,7 +23,7 @@ _PROGRESS = 0.015  # in log time
 class Stopping:
     def __init__(self, trials: Trials, remaining: int | None) -> None:
         self._trials, self._grid = trials, trials.grid
-        self._budget = 0 if remaining is None else trials.builds + remaining
+        self.budget = 0 if remaining is None else trials.builds + remaining
         # The neighbours in a long list of values speak for each other.
         self._changes = np.minimum(self._grid.sizes - 1, 2 * np.sqrt(self._grid.sizes))
         tried = np.vstack([trials.points, trials.failed])
@@ -32,7 +32,7 @@ class Stopping:
 
     def allowance(self) -> float:
         """The builds left until the search has cost as much as trying each change once."""
-        if self._budget or not len(self._trials.times):
+        if self.budget or not len(self._trials.times):
             return math.inf
         sweep = max(1 + int((self._grid.sizes - 1).sum()), 2 * _LEAST_HORIZON)
         return max(sweep + int(self._trials.positions[0]) - math.ceil(self._effort), 0)
@@ -44,8 +44,8 @@ class Stopping:
         fail, and the more the timings stray from the model.
         """
         changes = float(self._changes @ np.where(self._grid.idle, _IDLE_CHANGE, 1))
-        horizon = np.clip(2 * self._budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
-        horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self._budget else 1))
+        horizon = np.clip(2 * self.budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
+        horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self.budget else 1))
         horizon = max(horizon, _BUILDS_PER_CAUSE * causes) * max(noise / TYPICAL_NOISE, 1)
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
         return least + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
@@ -59,11 +59,11 @@ class Stopping:
         times, changes = self._trials.times, float(self._changes[knobs].sum())
         progress = max(_PROGRESS, math.log1p(self._grid.problem.min_gain or 0))
         first = self._trials.positions[np.argmax(times <= times.min() + progress)]
-        patience = 32 + 3 * changes if self._budget else 8 + changes
+        patience = 32 + 3 * changes if self.budget else 8 + changes
         # A round is planned as a whole, so the rest of it was no attempt to beat that time.
         return bool(self._trials.builds - first > max(patience, self._grid.problem.batch))
 
     def hopeless(self) -> bool:
         """Whether so many routes have failed that the fault is unlikely to lie in a route."""
-        patience = 32 + self._changes.sum() * (4 if self._budget else 0.5)
+        patience = 32 + self._changes.sum() * (4 if self.budget else 0.5)
         return bool(len(self._trials.failed) >= patience)
