@@ -13,7 +13,15 @@ from matplotlib.figure import Figure
 
 from benchmarks.runs import table
 from benchmarks.search_peers import kernel_tuner, tpe
-from benchmarks.search_problems import Landscape, Values, data_folder, summary, recorded, recordings, synthetic
+from benchmarks.search_problems import (
+    Landscape,
+    Values,
+    data_folder,
+    recorded,
+    recordings,
+    summary,
+    synthetic,
+)
 from routetune import optimize
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem

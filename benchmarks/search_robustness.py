@@ -50,14 +50,22 @@ def warm(data: Path) -> Iterator[list[str]]:
             before, now = relative(data, seed, kind)
             earlier: list[Result] = [optimize(before.space, before.measure(-seed), seed=seed)]
             budgets = (WARM_BUILDS, None) if kind == "related" else (None,)
-            runs.append({
-                budget: [scored(now, seed, budget=budget, start_from=s) for s in ([], earlier)]
-                for budget in budgets
-            })
+            runs.append(
+                {
+                    budget: [scored(now, seed, budget=budget, start_from=s) for s in ([], earlier)]
+                    for budget in budgets
+                }
+            )
         for budget in runs[0]:
             cold, hinted = zip(*(run[budget] for run in runs), strict=True)
             more = fmean(builds for _, builds in hinted) / fmean(builds for _, builds in cold) - 1
-            yield [kind.capitalize(), budget or "none", summary(cold), summary(hinted), f"{more:+.0%}"]
+            yield [
+                kind.capitalize(),
+                budget or "none",
+                summary(cold),
+                summary(hinted),
+                f"{more:+.0%}",
+            ]
 
 
 def main() -> None:

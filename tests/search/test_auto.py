@@ -9,6 +9,7 @@ import pytest
 from routetune import optimize
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem
+from routetune.search.closing import timely_round
 from tests.knobs import space_of, switches
 from tests.project import ROOT
 from tests.runtime_study import RuntimeStudy
@@ -115,8 +116,43 @@ def test_with_fingerprints_it_needs_no_repeats_and_stops_by_itself():
 
 
 def test_a_leading_group_test_is_built_again_without_its_changes_of_no_effect():
-    _, history = RuntimeStudy(5).tune("auto")
-    fastest_first = [seen.route.changes for seen in sorted(history, key=lambda seen: seen.time_ms)]
-    group = next(changes for changes in fastest_first if len(changes) > 5)
-    assert len(fastest_first[0]) == 2
-    assert fastest_first[0] < group
+    space, measure = switches(40), timer({(3,): 0.8}, noise=0)
+    search = create_search("auto", Problem(space, repeats=False))
+    history = [Observation(route, measure(space.values(route))) for route in space.one_at_a_time()]
+    history = [seen for seen in history if seen.time_ms == 1]
+    for first in range(4, 40, 6):
+        group = space.make({f"-k{number}": "on" for number in (3, *range(first, first + 6))})
+        history.append(Observation(group, 0.8))
+    assert space.make({"-k3": "on"}) in search.propose(history, None)
+
+
+def test_devices_that_would_be_idle_get_tests():
+    space, measure = switches(24), timer({(3,): 0.8}, noise=0)
+    routes = [route for route in space.one_at_a_time() if route.as_dict() != {"-k3": "on"}]
+    routes += [space.make({"-k3": "on", f"-k{number}": "on"}) for number in (1, 2)]
+    history = [Observation(route, measure(space.values(route))) for route in routes * 2]
+    alone, beside = (
+        create_search("auto", Problem(space, slots=slots)).propose(history, None)
+        for slots in (1, 4)
+    )
+    assert (len(alone), len(beside)) == (1, 4)
+    assert alone[0] in beside
+
+
+def test_before_a_deadline_it_builds_the_gains_together():
+    space, measure = switches(100), timer({(3,): 0.8, (4,): 0.8})
+    routes = [space.baseline, *(space.make({name: "on"}) for name in ("-k3", "-k4"))]
+    history = [Observation(route, measure(space.values(route))) for route in routes * 2]
+    search, both = create_search("auto", Problem(space)), space.make({"-k3": "on", "-k4": "on"})
+    assert timely_round(search, history, None, turns=1.5) == [both]
+    assert both not in timely_round(search, history, None, turns=100)
+
+
+@pytest.mark.thorough
+def test_it_goes_on_for_longer_where_many_changes_hurt_or_fail():
+    luck = random.Random(0)
+    factors = {(number,): 1 + luck.uniform(0.02, 0.3) for number in range(0, 100, 3)}
+    factors |= {(1,): 0.85, (50,): 0.9, (97,): 0.95}
+    result = optimize(switches(100), timer(factors, fatal=[(n,) for n in range(4, 40, 6)]))
+    assert on(result.best) >= {1, 50, 97}
+    assert len(result.trials) <= 101

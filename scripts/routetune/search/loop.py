@@ -86,7 +86,9 @@ def searcher(search: object, problem: Problem) -> Search:
 def _earlier(results: object, space: Space) -> tuple[Earlier, ...]:
     listed = list(results) if isinstance(results, Iterable) else [results]
     if not all(isinstance(result, Result) for result in listed):
-        raise ConfigError(f"start_from takes a list of what optimize returned, not {results!r:.80}.")
+        raise ConfigError(
+            f"start_from takes a list of what optimize returned, not {results!r:.80}."
+        )
     studies, here = [], space.values(space.baseline)
     for trials in (result.trials for result in listed if result.trials):
         # Most searches begin with the default route, which is all that tells of other knobs.

@@ -1,5 +1,6 @@
 """Drives a search over the store: what is measured already is never asked for again."""
 
+import math
 import time
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,6 +11,7 @@ from routetune.errors import ConfigError
 from routetune.files import digest
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
+from routetune.search.closing import timely_round
 from routetune.space.constraints import Constraints
 from routetune.space.knobs import idle_knobs
 from routetune.space.precision import SCREEN
@@ -25,7 +27,6 @@ from routetune.study.trials import Trial
 
 _SMALLEST_BATCH = 4  # smaller rounds would spend more on planning than they save in builds
 _MOST_UNSEEN_PER_JOB = 4  # a search that learns would waste the builds of a longer job
-_CLOSING_ROUNDS = 2
 _LONGEST_ROUND = 10_000  # with a budget, a sweep is listed this much at a time
 
 
@@ -172,8 +173,7 @@ class Planner:
             return False
         if not self.search.learns and (remaining or budget.seconds):
             remaining = min(remaining or _LONGEST_ROUND, _LONGEST_ROUND)
-        history = self.history()
-        routes = self._closing_round(history) or self.search.next_round(history, remaining)
+        routes = timely_round(self.search, self.history(), remaining, self._turns())
         if baseline not in self.trials and baseline not in routes:
             routes = [baseline, *routes][:remaining]
         first, number = len(state.entries), state.rounds + 1
@@ -185,16 +185,12 @@ class Planner:
         self._look_up(added)
         return bool(added)
 
-    def _closing_round(self, history: list[Observation]) -> list[Route]:
-        """As budget.seconds runs out, a search must build what its tests point to while it can."""
-        study, seconds = self._study, self._study.settings.budget.seconds
+    def _turns(self) -> float:
+        """How many trials in a row fit in what is left of budget.seconds. A sweep ignores that."""
+        seconds = self._study.settings.budget.seconds
         if not (self.search.learns and seconds and self.seconds_a_trial):
-            return []
-        turns = (study.request.started + seconds - time.time()) // self.seconds_a_trial
-        builds = int(max(turns, 1)) * study.request.slots
-        if builds > min(_CLOSING_ROUNDS * self.search.problem.batch, self._remaining() or builds):
-            return []
-        return self.search.next_round(history, builds)
+            return math.inf
+        return (self._study.request.started + seconds - time.time()) / self.seconds_a_trial
 
     def _opening(self) -> list[Entry]:
         """A sweep starts again, since it retraces its steps. A search that learns carries on."""

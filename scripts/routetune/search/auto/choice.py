@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from routetune.search.auto.grid import Flags, Floats, Ints
+from routetune.search.auto.incumbent import LEAST_GAIN
 from routetune.search.auto.noise import TYPICAL_NOISE
 from routetune.search.auto.process import Process
-from routetune.search.auto.screening import LEAST_GAIN
 from routetune.search.auto.sparse import Sparse
 from routetune.search.base import Effect
 
@@ -19,6 +19,7 @@ _CLOSE = 4  # times the noise
 _SMOOTHING = 1.5  # standard errors by which the Gaussian process may correct a timing
 _RESOLUTION = 0.003  # in log time: the model takes an effect as small as this for none
 _SIGMAS = 1.96
+_FEW_CHANGES = 8
 
 
 class Choice:
@@ -56,13 +57,13 @@ class Choice:
                 slack = _SMOOTHING * self._errors
                 timed = timed + np.clip(smooth - timed, -slack, slack)
         self._times = np.where(self._direct, timed, predicted)
-        self.costs = self._times + LEAST_GAIN * self._changes
+        self.costs = self._times + _price(self._changes)
         self.leader: Ints = self._points[np.argmin(self.costs)]
 
     def cost(self, point: Ints) -> float:
         """What the sparse model expects a point's entry in `costs` to be."""
         changes = (point != self.model.trials.origin).sum()
-        return float(self.model.predict(point[None])[0] + LEAST_GAIN * changes)
+        return float(self.model.predict(point[None])[0] + _price(changes))
 
     def best(self) -> Ints:
         """The baseline if it works and no route is faster beyond noise, or else the best route."""
@@ -101,6 +102,11 @@ class Choice:
         table = self.model.features.table(self._points)
         modelled = np.sqrt(self.model.variance(table - table[engine]))
         return np.where(direct, np.hypot(self._errors, self._errors[engine]), modelled)
+
+
+def _price(changes: Ints) -> Floats:
+    """A plainer route is worth a little time, but not the gain of a large group test."""
+    return np.asarray(LEAST_GAIN * _FEW_CHANGES * np.log1p(changes / _FEW_CHANGES))
 
 
 def ranking(choice: Choice) -> list[Effect]:

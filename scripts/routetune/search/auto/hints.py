@@ -1,4 +1,4 @@
-"""Turns the lessons of earlier studies into a prior, as far as this study's trials bear them out."""
+"""Turns the lessons of earlier studies into a prior, as far as the trials bear them out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,8 +55,11 @@ class Hints:
             _fit(trials, features, chances + np.outer(new, _UNKNOWN))
             + _fit_of_failures(trials, fails + unseen * _UNKNOWN_FATAL)
             for chances, new, fails, unseen in zip(
-                [*effects, 0], [*novelty, np.ones(len(keys))],
-                [*fatal, 0], [*untried, np.ones(len(levels))], strict=True
+                [*effects, 0],
+                [*novelty, np.ones(len(keys))],
+                [*fatal, 0],
+                [*untried, np.ones(len(levels))],
+                strict=True,
             )
         ]
         odds = [*[_TRUST / len(lessons)] * len(lessons), 1 - _TRUST]

@@ -25,8 +25,10 @@ class Noise:
         times = trials.times[trials.original]
         self._rng, self._errors = rng, trials.errors[trials.original]
         self._fastest, self._graded = float(times.min()), not trials.grid.few
-        # All gains are counted from the origin, so its time is never explained away.
-        self._firm = trials.rows(trials.origin)[trials.original]
+        # All gains are counted from the origin, so its time is never explained away. Nor is that
+        # of a single change, which has no other to interact with.
+        changes = (trials.points != trials.origin).sum(axis=1)
+        self._firm = changes[trials.original] <= (1 if self._graded else 0)
         self._factors = np.where(self._firm, 1, self.factors(times, _INTERPLAYS[:, None]))
         self.least = np.full(chains, TYPICAL_NOISE)
         self._grade = np.zeros(chains, dtype=np.intp)

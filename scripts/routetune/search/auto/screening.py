@@ -4,80 +4,32 @@ import numpy as np
 
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Floats, Ints
+from routetune.search.auto.incumbent import LEAST_GAIN, incumbent
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.trials import RECENT
 
-LEAST_GAIN = 0.002  # in log time: what a change must gain to be worth shipping
-_CAUTION = 0.5  # standard deviations that it must gain on top, to keep doubtful changes out
-_PROVEN = 0.75  # the chance that a change is a gain, for it to stay in the plain route
-_FAILURE = 0.05  # in log time: the price of a unit of hazard
 # To a linear model, a test of many doubtful changes is worth no more than a test of one. Sparsity
 # makes it worth more, and an exponent below 1 on the variance of the outcome allows for that.
-_CROWDING, _HINTED_CROWDING = 0.65, 0.3
+_CROWDING, _HINTED_CROWDING = 0.75, 0.3
 # Changes interact, and a slower one may hide the others. These are the hazards of that, for each
 # unit of log time lost: for any change, and on top for one that is known to act.
 _MASKING, _KNOWN_MASKING = 1.0, 8.0
 # Where very many changes each do a little, a large test shows only their sum. So a test has no more
 # moves than have lately made a route slower by this much, in log time.
 _CLUTTER, _LEAST_MOVES = 0.04, 16
+# Late in a budget there is no time to track down a long shot, so the likely gains get the tests.
+_FOCUS = 1.5
 _SHARED_HAZARD = 1.5  # two tests of a round that share a fatal change are both lost
 _JITTER = 0.3
 _LEAST_RISE = 1e-4
 _COMPANION_CHECKS = 4_000
 
 
-def incumbent(model: Sparse, failures: Failures) -> Ints:
-    """The allowed point of the least expected time, where each change has a price."""
-    grid, features, origin = model.grid, model.features, model.trials.origin
-    # What each level does at the anchor, beside the origin's level of its knob.
-    near = features.table(grid.neighbours(features.anchor))
-    alone = near - near[origin[grid.knob]]
-    prices = LEAST_GAIN + _CAUTION * np.sqrt(model.variance(alone))
-    prices[origin] = 0
-    far = features.table(grid.neighbours(origin)) - features.table(origin[None])
-    promising = np.minimum(alone @ model.mean, far @ model.mean) < 0
-    strong = features.pairs[np.abs(model.mean[1 + features.singles :]) > LEAST_GAIN]
-
-    def cost(points: Ints) -> Floats:
-        price = prices[points].sum(axis=1) + _FAILURE * failures.hazard(points)
-        return np.asarray(model.predict(points) + price)
-
-    def steps(point: Ints) -> Ints:
-        """The point, then those a knob or an interacting pair away, then the promising part."""
-        singles = grid.neighbours(point)[promising | (point != origin)[grid.knob]]
-        joined = [[features.nearest_level(feature, point) for feature in pair] for pair in strong]
-        parted = [origin[features.knob[pair]] for pair in strong]
-        pairs = [grid.moved(point, levels) for levels in (*joined, *parted)]
-        return np.vstack([point, singles, *pairs, np.where(promising[point], point, origin)])
-
-    def descend(point: Ints) -> Ints:
-        while True:
-            points = steps(point)
-            costs = cost(points)
-            better = np.argsort(costs, kind="stable")[: (costs < costs[0] - 1e-9).sum()]
-            step = next(filter(grid.allows, points[better]), None)
-            if step is None:
-                return point
-            point = step
-
-    measured = model.trials.points
-    ends = np.stack([descend(origin), descend(measured[np.argmin(cost(measured))])])
-    return np.asarray(ends[np.argmin(cost(ends))])
-
-
-def plain(model: Sparse, point: Ints, chance: float = _PROVEN) -> Ints:
-    """The point without the changes whose chance of being a gain is lower than this."""
-    origin, table = model.trials.origin, model.features.table
-    undone = model.grid.neighbours(point)[origin]
-    gains = (table(point[None]) - table(undone)) @ model.draws.T < 0
-    return np.where(gains.mean(axis=1) > chance, point, origin)
-
-
 class Screening:
     """A move sets one level in the incumbent, or centre. A test makes several moves at once."""
 
-    def __init__(self, model: Sparse, failures: Failures) -> None:
+    def __init__(self, model: Sparse, failures: Failures, spent: float = 0) -> None:
         self._model, self._failures, self._grid = model, failures, model.grid
         self.centre = centre = incumbent(model, failures)
         self._moves = moves = np.setdiff1d(np.arange(len(self._grid.levels)), centre)
@@ -107,7 +59,7 @@ class Screening:
         trust = model.trials.hints.trust if model.trials.hints else 0.0
         self._crowding = _CROWDING + trust * (_HINTED_CROWDING - _CROWDING)
         boost = (variances + model.noise**2) ** ((1 - self._crowding) * trust)
-        self._weights = regrets / variances / boost
+        self._weights = regrets ** (1 + _FOCUS * (1 - trust) * spent**2) / variances / boost
 
     def fill(self, round_: Round, rng: np.random.Generator, count: int) -> None:
         """Adds tests, each designed as if the earlier ones of the round had been measured."""
@@ -159,7 +111,8 @@ class Screening:
         free = np.ones(len(moves), dtype=bool)
         point = self.centre
         while (point != self.centre).sum() < self._most_moves:
-            rises = np.where(free, use.rises() - self._crowding * variance.rises() - hazard, -np.inf)
+            rises = use.rises() - self._crowding * variance.rises() - hazard
+            rises[~free] = -np.inf
             usable = point is not self.centre and (grid.problem.repeats or round_.is_new(point))
             while rises[move := int(np.argmax(rises))] > (_LEAST_RISE if usable else -np.inf):
                 if step := self._allowed_step(point, move, free):

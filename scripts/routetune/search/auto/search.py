@@ -8,10 +8,11 @@ import numpy as np
 from routetune.search.auto.choice import Choice, ranking
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
+from routetune.search.auto.incumbent import LEAST_GAIN, plain, second_chances
 from routetune.search.auto.lessons import informed, leaders
 from routetune.search.auto.refining import Refining, interacting_knobs
 from routetune.search.auto.rounds import Round
-from routetune.search.auto.screening import LEAST_GAIN, Screening, plain
+from routetune.search.auto.screening import Screening
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.stopping import Stopping
 from routetune.search.base import Effect, History, Observation, Problem, Search
@@ -99,29 +100,30 @@ class _Plan:
             self._separate(Choice(Sparse(self.trials, self.rng)))
 
     def _try_earlier_leaders(self) -> None:
-        """In up to half of the opening. The rest comes from all over the space, in case they err."""
+        """In up to half of the opening. In case they err, the rest comes from anywhere."""
         room = max(_OPENING, self.grid.problem.batch) // 2
         for point in leaders(self.grid, room):
             self.round.add(point)
 
     def _screen(self) -> None:
         model, failures = Sparse(self.trials, self.rng), Failures(self.trials)
-        screening, choice = Screening(model, failures), Choice(model)
+        screening, choice = Screening(model, failures, self.spent), Choice(model)
+        centre = screening.centre
         causes = model.chance[:, 1:].sum() - np.expm1(-failures.single).sum()
         unsettled = screening.regret / self.stopping.tolerance(causes=causes, noise=model.noise)
         interacting = interacting_knobs(model, choice.misfit and self.stopping.has_enough_trials())
         refine = interacting.any() and not self.stopping.stalled(interacting)
         if self.remaining > 1:
-            self._test_idle_knobs(screening.centre)
+            self._test_idle_knobs(centre)
         if unsettled < 3 or self.remaining <= self.grid.problem.batch + 1:
-            self._measure_if_better(screening.centre, choice)
+            self._measure_if_better(centre, choice)
         if self.remaining == 1:
             return
         if unsettled < 2:
-            self.round.add(plain(model, screening.centre))
+            self.round.add(plain(model, centre))
         if refine:
             share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
-            refining = Refining.within(interacting, screening.centre, model, failures, self.rng)
+            refining = Refining.within(interacting, centre, model, failures, self.rng)
             refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
             screening.fill(self.round, self.rng, self.round.room)
@@ -130,6 +132,8 @@ class _Plan:
             screening.fill(self.round, self.rng, -len(self.round.points) % self.grid.problem.slots)
         if not self.round.points:
             self._strip_leaders(choice)
+            for point in second_chances(model, failures, centre) if self.stopping.budget else ():
+                self.round.add(point)
 
     def _refine(self) -> None:
         trials, failures = self.trials, Failures(self.trials)

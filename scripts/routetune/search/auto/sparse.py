@@ -129,7 +129,7 @@ class Sparse:
         self.covariance += np.diag(np.maximum(unseen, 0))
 
     def _anchor(self) -> Ints:
-        """The route that the latest trials were built around, with the fastest one's large gains."""
+        """What the latest trials were built around, with the fastest one's large gains."""
         trials, table = self.trials, self.features.table
         fastest = trials.points[np.argmin(trials.times)]
         undone = table(self.grid.neighbours(fastest)[trials.origin]) - table(fastest[None])
