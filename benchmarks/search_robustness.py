@@ -5,14 +5,15 @@ The arguments `shapes` and `warm` run one table.
 
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from statistics import fmean
 
 from benchmarks.runs import table
 from benchmarks.search_problems import Landscape, data_folder, relative, summary, synthetic
 from routetune import Result, optimize
 
-SEEDS = range(9000, 9020)  # none of them was looked at while the search was written
+# None of them was looked at while the search was written.
+SEEDS, WARM_SEEDS = range(9000, 9008), range(9000, 9012)
 WARM_BUILDS = 21
 SHAPES = {
     "One gain, little else": {"helpful": 1, "harmful": 3, "fatal": 0},
@@ -44,34 +45,32 @@ def shapes(data: Path) -> Iterator[list[str]]:
 
 
 def warm(data: Path) -> Iterator[list[str]]:
-    for kind in ("related", "unrelated", "misleading"):
-        runs = []
-        for seed in SEEDS:
-            before, now = relative(data, seed, kind)
-            earlier: list[Result] = [optimize(before.space, before.measure(-seed), seed=seed)]
-            budgets = (WARM_BUILDS, None) if kind == "related" else (None,)
-            runs.append(
-                {
-                    budget: [scored(now, seed, budget=budget, start_from=s) for s in ([], earlier)]
-                    for budget in budgets
-                }
-            )
-        for budget in runs[0]:
-            cold, hinted = zip(*(run[budget] for run in runs), strict=True)
-            more = fmean(builds for _, builds in hinted) / fmean(builds for _, builds in cold) - 1
-            yield [
-                kind.capitalize(),
-                budget or "none",
-                summary(cold),
-                summary(hinted),
-                f"{more:+.0%}",
-            ]
+    @cache
+    def earlier(seed: int, kind: str) -> Result:
+        before, _ = relative(data, seed, kind)
+        return optimize(before.space, before.measure(-seed), seed=seed)
+
+    def runs(kind: str, budget: int | None, start: str | None) -> list[tuple[float, int]]:
+        """`start` is the kind whose earlier problem was studied."""
+        scores = []
+        for seed in WARM_SEEDS:
+            hints = [earlier(seed, start)] if start else []
+            now = relative(data, seed, kind)[1]
+            scores.append(scored(now, seed, budget=budget, start_from=hints))
+        return scores
+
+    cold, hinted = (runs("related", WARM_BUILDS, start) for start in (None, "related"))
+    yield ["Related", WARM_BUILDS, summary(cold), summary(hinted)]
+    # These two have the same later problem.
+    cold = runs("unrelated", None, None)
+    for kind, start in (("unrelated", "related"), ("misleading", "misleading")):
+        yield [kind.capitalize(), "none", summary(cold), summary(runs(kind, None, start))]
 
 
 def main() -> None:
     tables = {
         "shapes": (["Problem", "`auto`", "Its most builds", "`mixed-fast`"], shapes),
-        "warm": (["Earlier study", "Budget", "Without it", "With it", "Builds"], warm),
+        "warm": (["Earlier study", "Budget", "Without it", "With it"], warm),
     }
     if data := data_folder():
         for name, (header, rows) in tables.items():

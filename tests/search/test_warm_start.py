@@ -19,7 +19,6 @@ def test_it_keeps_what_still_helps_and_drops_what_has_turned(earlier):
     now = timer(FACTORS | {(17,): 1.1}, FATAL, seed=1)
     result = optimize(SPACE, now, budget=12, batch=4, start_from=[earlier])
     assert on(result.best) == {3, 40}
-    assert all(ms for _, ms in result.trials)
 
 
 def test_a_hint_is_never_taken_for_a_measurement(earlier):

@@ -22,7 +22,7 @@ def test_a_folder_of_results_guides_a_study_that_measures_for_itself(project, tm
 
 
 @pytest.mark.thorough
-def test_a_related_study_in_the_store_guides_unasked(project):
+def test_a_related_study_in_the_store_guides_unasked(project, tmp_path_factory):
     project.use_trtexec("--shapes=x:1x8", knobs=KNOBS, factors=FACTORS).run()
     project.new_builds()
     project.use_trtexec("--shapes=x:2x8", factors=TURNED)
@@ -30,8 +30,10 @@ def test_a_related_study_in_the_store_guides_unasked(project):
     assert project.study["changes"] == {"-k3": "on", "-k20": "on"}
     assert not any("-k7=on" in changes for changes in project.new_builds())
 
-    project.use_trtexec("--shapes=x:4x8").run(start_from=[])
-    assert any("-k7=on" in changes for changes in project.new_builds())
+    stranger = Project(tmp_path_factory.mktemp("stranger")).use_trtexec(knobs=KNOBS, factors=TURNED)
+    stranger.run(search="auto", budget={"builds": 4})
+    project.use_trtexec("--shapes=x:4x8").run(start_from=[], budget={"builds": 4})
+    assert project.new_builds() == stranger.new_builds()
 
 
 @pytest.mark.thorough
