@@ -16,6 +16,9 @@ BENCHMARKS = (
     "report",
     "scaling",
     "verdicts",
+    "credit",
+    "intervals",
+    "busy",
     "workflow_cost",
     "kernels",
 )

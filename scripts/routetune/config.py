@@ -16,6 +16,13 @@ class Budget:
     seconds: float | None = None
     seconds_per_build: float = 1800
     seconds_waiting: float = 7200  # for a device that another run is using
+    seconds_busy: float = 30  # for other programs to leave the device alone
+    rebuilds: int | None = None  # that show which of the winner's changes gain time
+
+    @property
+    def most_rebuilds(self) -> int:
+        """Who allows a search few builds does not expect many more after it."""
+        return min(max(self.builds or 64, 12), 64) if self.rebuilds is None else self.rebuilds
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Settings:
     shapes: Json = field(default_factory=dict)
     mix: list[float] = field(default_factory=list)
     fit_inputs: bool = False  # set for a study of an axis, whose inputs serve other shapes too
+    contest: str | None = None  # set for a study of a list of back ends: the name that they share
     devices: list[str] = field(default_factory=list)
     store: str | None = None  # None: .store among the results
     seconds_per_job: float = 300

@@ -119,7 +119,7 @@ def config_of(
         "start_from": start_from or None,
         "budget": {"builds": builds, "seconds": seconds},
         "accuracy": {"threshold": threshold, "algorithm": metric, "evaluate": evaluate},
-        "backend": backend,
+        "backend": backend.split(",") if backend and "," in backend else backend,
         "name": name,
         "seed": seed,
     }

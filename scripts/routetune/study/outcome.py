@@ -13,12 +13,14 @@ from routetune.report.records import BestSoFar, Retimed, Summary
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
 from routetune.study.evidence import evidence
+from routetune.study.forgone import forgone
 from routetune.study.records import Published
 from routetune.study.results import publish_trials
 from routetune.study.study import Study
 from routetune.study.trials import Trial
 
 OUT_OF_TIME = "budget.seconds ran out"
+OUT_OF_REBUILDS = "budget.rebuilds ran out"
 
 
 class Standing:
@@ -54,6 +56,7 @@ class Standing:
             "best_ms": default.time_ms,
         }
         tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
+        won, min_gain = self.trials[winner], study.settings.min_gain
         summary: Summary = {
             "name": study.name,
             "backend": study.settings.backend,
@@ -78,13 +81,19 @@ class Standing:
             "statuses": Counter(trial.status for trial in self.trials.values()),
             "unfinished": unfinished,
             "best_so_far": None if judged else self._best_so_far(default),
-            "accuracy": evidence(study, self.trials[winner], self.trials.values()),
+            "accuracy": evidence(study, won, self.trials.values()),
             "repair": {"reason": repair.reason, "changes": repair.changes} if repair else None,
             "confirmation": msgspec.convert(verdict, Retimed | None),
             "shapes": decided.get("shapes", []),
             "notes": study.probed.setup.notes,
             "effects": msgspec.to_builtins(self.state.effects) if judged else [],
             "environment": study.probed.environment,
+            "credited": decided.get("credited", {}),
+            "credit": decided.get("credit"),
+            "forgone": forgone(space, self.trials.values(), default, won, min_gain)
+            if verdict
+            else None,
+            "busy_trials": sum(trial.busy for trial in self.trials.values()),
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
         loading = BACKENDS[study.settings.backend].loading(Path(self._engine_file(engine)))

@@ -9,7 +9,7 @@ from routetune.backends.base import Setup, Workload
 from routetune.config import Settings
 from routetune.execution.pools import Pool
 from routetune.files import Json, Stamps
-from routetune.report.records import Row, Snippet, Summary
+from routetune.report.records import Contest, Row, Snippet, Summary
 from routetune.search.base import Effect
 from routetune.space.knobs import KnobDatabase
 from routetune.space.precision import Sensitivities
@@ -67,6 +67,7 @@ class Prepared:
     engine_file: str
     beside_engine: list[str]
     scratch: list[str]  # what later jobs need in the scratch folder. All else there is a cache.
+    builds_vary: bool = False
 
 
 # Snakemake skips a job whose inputs have the checksums that they once had, even where its own
@@ -153,6 +154,12 @@ class Published:
     request_digest: str | None = None  # None where there is work left
     stamps: Stamps = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contested:
+    contest: Contest
+    published: dict[str, str]  # the digests of its entrants' records
 
 
 @dataclass(frozen=True)

@@ -33,16 +33,20 @@ def with_qdq(
     assignment: Assignment,
     values: Callable[[Collection[str]], Iterable[Tensors]],
     constant: Callable[[str], Array],
+    seven_bits: bool,
 ) -> tuple[onnx.ModelProto, dict[str, str]]:
     """The model, still in float32, and the 16-bit kind of each node that is added for smoothing."""
-    writer = _Writer(flow, assignment, constant)
+    writer = _Writer(flow, assignment, constant, seven_bits)
     writer.calibrate(values)
     return writer.write(), writer.floats
 
 
 class _Writer:
-    def __init__(self, flow: Flow, wanted: Assignment, constant: Callable[[str], Array]) -> None:
+    def __init__(
+        self, flow: Flow, wanted: Assignment, constant: Callable[[str], Array], seven_bits: bool
+    ) -> None:
         self._flow, self._wanted, self._constant = flow, wanted, constant
+        self._spare = 2 if seven_bits else 1  # how many times its weights' range a scale spans
         self._model = flow.in_order()
         self._taken = all_names(self._model.graph)
         self._nodes: list[NodeProto] = []
@@ -123,15 +127,13 @@ class _Writer:
         # The output channels of a grouped ConvTranspose lie along no one axis.
         whole = node.op_type == "ConvTranspose" and given.get("group", 1) > 1
         others = tuple(at for at in range(weights.ndim) if whole or at != axis)
-        scales = _scales(np.abs(weights).max(others), kind, around)
+        scales = _scales(self._spare * np.abs(weights).max(others), kind, around)
         # They stay floats, since TensorRT cannot split a fused QKV product of 8-bit constants.
         self._shared[key] = self._pair(self._store(name, weights), scales, kind, axis=axis)
         return self._shared[key]
 
     def _in_blocks(self, name: str, weights: Array, kind: Kind, around: str) -> str:
-        blocks = weights.reshape(-1, BLOCK, weights.shape[1])
-        scales = _scales(np.abs(blocks).max(axis=1), kind, around)
-        levels = (blocks / scales[:, None]).round().reshape(weights.shape)
+        levels, scales = in_blocks(weights, kind, around)
         stored = self._store(name, levels.astype(dtype_named(kind.dtype)))
         scale = self._store(f"{name}/scale", scales)
         return self._add("DequantizeLinear", stored, scale, axis=0, block_size=BLOCK)
@@ -151,6 +153,13 @@ class _Writer:
         name = fresh(f"{inputs[0]}/{operator}", self._taken)
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))  # type: ignore[arg-type]
         return name
+
+
+def in_blocks(weights: Array, kind: Kind, around: str) -> tuple[Array, Array]:
+    """A matrix's whole-number levels, and a scale for each block of each column."""
+    blocks = weights.reshape(-1, BLOCK, weights.shape[1])
+    scales = _scales(np.abs(blocks).max(axis=1), kind, around)
+    return (blocks / scales[:, None]).round().reshape(weights.shape), scales
 
 
 def _scales(peaks: Array, kind: Kind, around: str) -> Array:

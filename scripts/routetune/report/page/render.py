@@ -10,7 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from routetune.files import replacing
-from routetune.report.console import describe, support
+from routetune.report import caveats
+from routetune.report.console import describe, describe_contest, support
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
@@ -18,7 +19,7 @@ from routetune.report.page.paths import Paths
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
 from routetune.report.page.tables import finalists, listing, precision
-from routetune.report.records import Failure, Findings
+from routetune.report.records import Contest, Failure, Findings
 from routetune.space.route import spell
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -26,7 +27,11 @@ _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
 def write_page(
-    path: Path, published: Sequence[Findings], failures: Sequence[Failure], results: Path
+    path: Path,
+    published: Sequence[Findings],
+    failures: Sequence[Failure],
+    results: Path,
+    contests: Sequence[Contest] = (),
 ) -> None:
     paths = Paths()
     studies = [_study(one, paths, results) for one in published]
@@ -35,6 +40,7 @@ def write_page(
     template = _environment(paths).get_template("page.html")
     page = template.render(
         studies=studies,
+        contests=[(contest, describe_contest(contest).splitlines()[0]) for contest in contests],
         errors={failure["name"]: failure["error"] for failure in failures},
         speedups=Axis.around([1, *ends]),
         style=_asset("page.css"),
@@ -65,6 +71,7 @@ def _environment(paths: Paths) -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {section.__name__: section for section in _SECTIONS}
     environment.globals |= {
+        "caveats": caveats,
         "support": support,
         "sentence": lambda study: describe(study.summary).splitlines()[0],
     }
