@@ -13,7 +13,7 @@ from benchmarks.search_problems import Landscape, data_folder, relative, summary
 from routetune import Result, optimize
 
 # None of them was looked at while the search was written.
-SEEDS, WARM_SEEDS = range(9000, 9008), range(9000, 9012)
+SEEDS, WARM_SEEDS = range(9000, 9008), range(9100, 9112)
 WARM_BUILDS = 21
 SHAPES = {
     "One gain, little else": {"helpful": 1, "harmful": 3, "fatal": 0},

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from statistics import median
+from typing import Any
 
 from routetune.errors import ConfigError
 from routetune.search import create_search
@@ -84,7 +85,7 @@ def searcher(search: object, problem: Problem) -> Search:
 
 
 def _earlier(results: object, space: Space) -> tuple[Earlier, ...]:
-    listed = list(results) if isinstance(results, Iterable) else [results]
+    listed: list[Any] = list(results) if isinstance(results, Iterable) else [results]
     if not all(isinstance(result, Result) for result in listed):
         raise ConfigError(
             f"start_from takes a list of what optimize returned, not {results!r:.80}."

@@ -58,7 +58,7 @@ class Failures:
         unblamed[level[single]] = False
 
         def odds(rate: float) -> Floats:
-            return rate * self._weights + self._hinted / (1 - self._hinted)
+            return np.asarray(rate * self._weights + self._hinted / (1 - self._hinted))
 
         rate = _PRIOR_FATAL / (_PRIOR_FATAL + _PRIOR_SAFE)
         evidence = np.zeros(len(cells))

@@ -15,15 +15,33 @@ if TYPE_CHECKING:
     from routetune.search.auto.trials import Trials
 
 _TRUST = 0.9  # before any trial, that some earlier study is like this one
-# What becomes of an effect. A gain is a fine balance, and so turns into a loss more often than a
-# loss does into a gain. One that keeps its sign may move to the next size.
-_GAIN_TURNS, _LOSS_TURNS, _FADES, _RESIZES = 0.15, 0.01, 0.05, 0.1
-_STAYS_FATAL = 0.95
+_FADES, _RESIZES = 0.05, 0.1  # the chance that an effect is gone, or has moved to the next size
+# Hints give way to a study's own trials, so that no search ends on their word. They have lost this
+# much of their weight after so many builds for each change, or after the least number.
+_YIELD, _YIELD_BUILDS, _LEAST_YIELD_BUILDS = 0.75, 0.25, 48
 _NEW = 0.12  # how often a change that did nothing now acts, beside one of which nothing is known
 # With no hints: the chance of each slab, and of being fatal. They serve to judge the hints.
 _UNKNOWN = np.outer([0.03, 0.06], [0.35, 0.35, 0.22, 0.08]).ravel()
 _UNKNOWN_FATAL = 0.02
 _FREEDOM = 4  # of the t distribution, since the effects behind a time are few and may be large
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way in which an earlier study may bear on this one."""
+
+    odds: float
+    gain_turns: float  # the chance that a gain is now a loss
+    loss_turns: float
+    stays_fatal: float
+
+
+_READINGS = (
+    # A gain is a fine balance, and so turns more often than a loss does.
+    _Reading(0.98, gain_turns=0.15, loss_turns=0.01, stays_fatal=0.95),
+    # The same changes matter, but what they did is no guide.
+    _Reading(0.02, gain_turns=0.6, loss_turns=0.5, stays_fatal=0.3),
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +62,15 @@ class Hints:
     def __init__(self, lessons: Sequence[Lesson], trials: "Trials") -> None:
         features, levels = Features(trials.grid, trials.origin), trials.grid.levels
         keys, nothing = features.keys, np.zeros(len(MEANS))
+        fates = [_fate(reading) for reading in _READINGS for _ in lessons]
+        readings = [reading for reading in _READINGS for _ in lessons]
+        odds = [*(_TRUST * reading.odds / len(lessons) for reading in readings), 1 - _TRUST]
+        lessons = [*lessons] * len(_READINGS)
         effects = np.array([[one.effects.get(key, nothing) for key in keys] for one in lessons])
-        effects = effects @ _fate()
+        effects = effects @ np.array(fates)
         novelty = np.array([[_NEW if key in one.effects else 1 for key in keys] for one in lessons])
         fatal = np.array([[one.fatal.get(level, 0) for level in levels] for one in lessons])
-        fatal = fatal * _STAYS_FATAL
+        fatal = fatal * [[reading.stays_fatal] for reading in readings]
         untried = np.array([[_NEW if key in one.fatal else 1 for key in levels] for one in lessons])
 
         fits = [
@@ -62,29 +84,32 @@ class Hints:
                 strict=True,
             )
         ]
-        odds = [*[_TRUST / len(lessons)] * len(lessons), 1 - _TRUST]
-        *trusts, doubt = softmax(fits + np.log(odds))
-        self.trust = float(1 - doubt)
+        enough = max(_YIELD_BUILDS * len(keys), _LEAST_YIELD_BUILDS)
+        trusts = softmax(fits + np.log(odds))[:-1]
+        trusts *= 1 - _YIELD * min(trials.builds / enough, 1) ** 4
+        self.trust = float(trusts.sum())
+        doubt = 1 - self.trust
         self.effects: Floats = np.tensordot(trusts, effects, 1).T  # by slab and single feature
         self.novelty: Floats = trusts @ novelty + doubt
         self.fatal: Floats = trusts @ fatal  # by level
         self.fatal_novelty: Floats = trusts @ untried + doubt
         self.pairs: dict[tuple[int, int], Floats] = {}
         number = {key: feature for feature, key in enumerate(keys)}
-        for lesson, trust in zip(lessons, trusts, strict=True):
+        for lesson, trust, fate in zip(lessons, trusts, fates, strict=True):
             for (first, second), chances in lesson.pairs.items():
                 if first in number and second in number:
                     low, high = sorted((number[first], number[second]))
                     pair = self.pairs.get((low, high), nothing)
-                    self.pairs[low, high] = pair + trust * chances @ _fate()
+                    self.pairs[low, high] = pair + trust * chances @ fate
 
 
-def _fate() -> Floats:
+def _fate(reading: _Reading) -> Floats:
     """The chance that an effect of each slab is now in each slab."""
     sizes = _RESIZES * (np.eye(len(SIZES), k=1) + np.eye(len(SIZES), k=-1))
     sizes += np.diag(1 - sizes.sum(axis=1))
     fate = np.zeros((len(MEANS), len(MEANS)))
-    for side, other, turns in ((GAINS, LOSSES, _GAIN_TURNS), (LOSSES, GAINS, _LOSS_TURNS)):
+    sides = ((GAINS, LOSSES, reading.gain_turns), (LOSSES, GAINS, reading.loss_turns))
+    for side, other, turns in sides:
         fate[side, side], fate[side, other] = (1 - turns - _FADES) * sizes, turns * sizes
     return fate
 
