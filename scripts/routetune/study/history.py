@@ -1,5 +1,7 @@
 """Drives a search over the store: what is measured already is never asked for again."""
 
+import math
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +11,7 @@ from routetune.errors import ConfigError
 from routetune.files import digest
 from routetune.search import create_search
 from routetune.search.base import Observation, Problem, Search
+from routetune.search.closing import timely_round
 from routetune.space.constraints import Constraints
 from routetune.space.knobs import idle_knobs
 from routetune.space.precision import SCREEN
@@ -17,6 +20,7 @@ from routetune.space.space import Space
 from routetune.study.confirming import is_ready
 from routetune.study.documents import StoredEntry
 from routetune.study.guide import guide_of
+from routetune.study.hints import Hints, offer
 from routetune.study.records import Entry, SearchState
 from routetune.study.study import Study
 from routetune.study.trials import Trial
@@ -72,6 +76,7 @@ class Planner:
             repeats=False,  # the verdict times engines again, which needs no build
             idle=idle_knobs((term.knob for term in space.terms), operators),
             guide=guide,
+            slots=slots,
         )
         search = create_search(settings.search, problem)
         if not search.learns:
@@ -79,7 +84,12 @@ class Planner:
         # The order of the expression must not change what such a search does.
         terms = [replace(t, values=_in_order(t.values, t.knob.values)) for t in space.terms]
         ordered = Space(sorted(terms, key=lambda term: term.name))
-        return create_search(settings.search, replace(problem, space=ordered))
+        problem = replace(problem, space=ordered, earlier=self._hints.earlier)
+        return create_search(settings.search, problem)
+
+    @cached_property
+    def _hints(self) -> Hints:
+        return Hints(self._study, self._key)
 
     @property
     def seconds_a_trial(self) -> float:
@@ -132,8 +142,12 @@ class Planner:
             return False
         return bool(self.search.propose(self.history(), 2 * self.search.problem.batch))
 
-    def save(self) -> None:
-        if self.search.learns and not self._repairing:
+    def save(self, ended: bool) -> None:
+        if self._repairing:
+            return
+        offer(self._study, self.history())
+        if self.search.learns:
+            self._hints.save(ended)
             rows = [
                 StoredEntry(
                     index=e.index, route=e.route.as_dict(), round=e.round, inherited=e.inherited
@@ -159,7 +173,7 @@ class Planner:
             return False
         if not self.search.learns and (remaining or budget.seconds):
             remaining = min(remaining or _LONGEST_ROUND, _LONGEST_ROUND)
-        routes = self.search.next_round(self.history(), remaining)
+        routes = timely_round(self.search, self.history(), remaining, self._turns())
         if baseline not in self.trials and baseline not in routes:
             routes = [baseline, *routes][:remaining]
         first, number = len(state.entries), state.rounds + 1
@@ -170,6 +184,13 @@ class Planner:
         state.entries += added
         self._look_up(added)
         return bool(added)
+
+    def _turns(self) -> float:
+        """How many trials in a row fit in what is left of budget.seconds. A sweep ignores that."""
+        seconds = self._study.settings.budget.seconds
+        if not (self.search.learns and seconds and self.seconds_a_trial):
+            return math.inf
+        return (self._study.request.started + seconds - time.time()) / self.seconds_a_trial
 
     def _opening(self) -> list[Entry]:
         """A sweep starts again, since it retraces its steps. A search that learns carries on."""

@@ -1,22 +1,23 @@
 """Decides what kind of round comes next, and when to stop."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from routetune.search.auto.choice import Choice, ranking
 from routetune.search.auto.failures import Failures
 from routetune.search.auto.grid import Grid, Ints
+from routetune.search.auto.incumbent import LEAST_GAIN, plain, second_chances
+from routetune.search.auto.lessons import informed, leaders
 from routetune.search.auto.refining import Refining, interacting_knobs
 from routetune.search.auto.rounds import Round
-from routetune.search.auto.screening import LEAST_GAIN, Screening, plain
+from routetune.search.auto.screening import Screening
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.stopping import Stopping
-from routetune.search.auto.trials import Trials
 from routetune.search.base import Effect, History, Observation, Problem, Search
 from routetune.space.route import Route
 
-_FEW_KNOBS = 20  # up to here, any knob may matter and interact, and there is nothing to screen
 _OPENING = 6  # random routes that must work before a Gaussian process is worth fitting
 _MOST_TIMINGS = 4  # of one route, to separate it from its rivals
 _FINAL_EFFORT, _RANKING_EFFORT = 3, 2
@@ -40,7 +41,8 @@ class Auto(Search):
 
     def effects(self, history: History) -> list[Effect]:
         # A change that was only tried beside another would lose its credit to their interaction.
-        model = self._model(history, _RANKING_EFFORT, pairs=False)
+        unhinted = Auto(replace(self.problem, earlier=()))
+        model = unhinted._model(history, _RANKING_EFFORT, pairs=False)
         return [] if model is None else ranking(Choice(model))
 
     def _model(self, history: History, effort: int, pairs: bool) -> Sparse | None:
@@ -55,12 +57,14 @@ class _Plan:
     def __init__(self, problem: Problem, history: History, remaining: int | None) -> None:
         self.rng = np.random.default_rng([problem.seed % 2**64, len(history)])
         self.grid = Grid(problem, history, self.rng)
-        self.trials = Trials(self.grid, history)
+        self.trials = informed(self.grid, history, problem.earlier)
         self.stopping = Stopping(self.trials, remaining)
         self.remaining = math.inf if remaining is None else remaining
-        self.round = Round(self.trials, int(min(problem.batch, self.remaining)))
-        builds = self.trials.builds
-        self.spent = (builds + self.round.size) / max(builds + self.remaining, 1)  # with this round
+        builds, size = self.trials.builds, min(problem.batch, self.remaining)
+        self.spent = (builds + size) / max(builds + self.remaining, 1)  # with this round
+        if not self.grid.few:
+            self.remaining = min(self.remaining, self.stopping.allowance())
+        self.round = Round(self.trials, int(min(size, self.remaining)))
 
     def points(self) -> list[Ints]:
         self.round.add(self.grid.baseline)
@@ -69,51 +73,67 @@ class _Plan:
         # The last build is kept for the route that all the others point to.
         if self.round.size == self.remaining > 2:
             self.round.size -= 1
-        few = len(self.grid.names) <= _FEW_KNOBS
-        if len(self.trials.points) < (_OPENING if few else 1):
-            self._open(few)
-        elif few:
+        if len(self.trials.points) < (_OPENING if self.grid.few else 1):
+            self._open()
+        elif self.grid.few:
             self._refine()
         else:
             self._screen()
         return self.round.points
 
-    def _open(self, few: bool) -> None:
-        baseline = self.grid.baseline
+    def _open(self) -> None:
+        baseline, few = self.grid.baseline, self.grid.few
         if self.round.points and not few:
             # No test depends on how long the baseline takes, so any time will do for it.
-            hoped = Trials(self.grid, [Observation(self.grid.route(baseline), 1.0)])
+            timed = [Observation(self.grid.route(baseline), 1.0)]
+            hoped = informed(self.grid, timed, self.grid.problem.earlier)
             self._test_idle_knobs(baseline)
-            Screening(Sparse(hoped, self.rng), Failures(hoped)).fill(self.round, self.rng)
+            screening = Screening(Sparse(hoped, self.rng), Failures(hoped))
+            screening.fill(self.round, self.rng, self.round.room)
         elif not self.stopping.hopeless():
+            if few:
+                self._try_earlier_leaders()
             if self.trials.failed.size or not few:
                 self.round.fill_around(self.trials.origin, self.rng)
             self.round.fill_evenly(self.rng)
         if not self.round.points and len(self.trials.points):
             self._separate(Choice(Sparse(self.trials, self.rng)))
 
+    def _try_earlier_leaders(self) -> None:
+        """In up to half of the opening. In case they err, the rest comes from anywhere."""
+        room = max(_OPENING, self.grid.problem.batch) // 2
+        for point in leaders(self.grid, room):
+            self.round.add(point)
+
     def _screen(self) -> None:
         model, failures = Sparse(self.trials, self.rng), Failures(self.trials)
-        screening, choice = Screening(model, failures), Choice(model)
-        unsettled = screening.regret / self.stopping.tolerance()
+        screening, choice = Screening(model, failures, self.spent), Choice(model)
+        centre = screening.centre
+        causes = model.chance[:, 1:].sum() - np.expm1(-failures.single).sum()
+        unsettled = screening.regret / self.stopping.tolerance(causes=causes, noise=model.noise)
         interacting = interacting_knobs(model, choice.misfit and self.stopping.has_enough_trials())
         refine = interacting.any() and not self.stopping.stalled(interacting)
         if self.remaining > 1:
-            self._test_idle_knobs(screening.centre)
+            self._test_idle_knobs(centre)
         if unsettled < 3 or self.remaining <= self.grid.problem.batch + 1:
-            self._measure_if_better(screening.centre, choice)
+            self._measure_if_better(centre, choice)
         if self.remaining == 1:
             return
         if unsettled < 2:
-            self.round.add(plain(model, screening.centre))
+            self.round.add(plain(model, centre))
         if refine:
             share = self.round.room if unsettled < 1 else self.rng.binomial(self.round.room, _SHARE)
-            refining = Refining.within(interacting, screening.centre, model, failures, self.rng)
+            refining = Refining.within(interacting, centre, model, failures, self.rng)
             refining.fill(self.round, share, self.spent)
         if unsettled >= 1:
-            screening.fill(self.round, self.rng)
+            screening.fill(self.round, self.rng, self.round.room)
+        elif not self.stopping.budget:
+            # Devices that would be idle meanwhile cost no time.
+            screening.fill(self.round, self.rng, -len(self.round.points) % self.grid.problem.slots)
         if not self.round.points:
             self._strip_leaders(choice)
+            for point in second_chances(model, failures, centre) if self.stopping.budget else ():
+                self.round.add(point)
 
     def _refine(self) -> None:
         trials, failures = self.trials, Failures(self.trials)
