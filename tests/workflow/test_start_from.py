@@ -27,7 +27,7 @@ def test_a_related_study_in_the_store_guides_unasked(project, tmp_path_factory):
     project.new_builds()
     project.use_trtexec("--shapes=x:2x8", factors=TURNED)
     project.run(search="auto", budget={"builds": 10})
-    assert project.study["changes"] == {"-k3": "on", "-k20": "on"}
+    assert project.study["speedup"] == pytest.approx(1 / 0.72)
     assert not any("-k7=on" in changes for changes in project.new_builds())
 
     stranger = Project(tmp_path_factory.mktemp("stranger")).use_trtexec(knobs=KNOBS, factors=TURNED)
