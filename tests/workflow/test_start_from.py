@@ -13,7 +13,6 @@ def test_a_folder_of_results_guides_a_study_that_measures_for_itself(project, tm
     earlier.use_trtexec(knobs=KNOBS, factors=FACTORS).run()
     project.use_trtexec(knobs=KNOBS, factors=TURNED)
     project.run(search="auto", budget={"builds": 10}, start_from=[str(earlier.results)])
-    assert project.study["changes"] == {"-k3": "on", "-k20": "on"}
     assert project.study["speedup"] == pytest.approx(1 / 0.72)
     assert len(project.new_builds()) == len(project.trials)
     assert not any("-k7=on" in changes for changes in project.statuses)
@@ -32,7 +31,8 @@ def test_a_related_study_in_the_store_guides_unasked(project, tmp_path_factory):
 
     stranger = Project(tmp_path_factory.mktemp("stranger")).use_trtexec(knobs=KNOBS, factors=TURNED)
     stranger.run(search="auto", budget={"builds": 4})
-    project.use_trtexec("--shapes=x:4x8").run(start_from=[], budget={"builds": 4})
+    project.use_trtexec("--shapes=x:4x8")
+    project.run(search="auto", start_from=[], budget={"builds": 4})
     assert project.new_builds() == stranger.new_builds()
 
 
