@@ -23,8 +23,9 @@ class Engines:
         self.folder = Path(mkdtemp(dir=folder))
         name = model if isinstance(model, str | Path) else models.save(model, folder / "m.onnx")
         self.settings = Settings.of(checked({"model": str(name)} | config))
-        with nullcontext() if kind is OnnxRuntime else doubles():  # a GPU says which kinds it has
-            kind = getattr(import_module(kind.__module__), kind.__name__)
+        on_cpu = issubclass(kind, OnnxRuntime)
+        with nullcontext() if on_cpu else doubles():  # a GPU says which kinds it has
+            kind = kind if on_cpu else getattr(import_module(kind.__module__), kind.__name__)
             self.workload = kind(self.settings, self.folder).prepare()
             self.backend = kind(self.settings, self.folder, self.workload)
             self.setup = self.backend.set_up(self.folder)

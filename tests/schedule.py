@@ -5,8 +5,9 @@ so only tests and benchmarks read it. Full TensorRT may fuse differently.
 """
 
 import re
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from multiprocessing import get_context
 
 import tensorrt_rtx as trt
 
@@ -34,13 +35,14 @@ class _Log(trt.ILogger):
             self.lines.append(message)
 
 
-_log = cache(_Log)  # TensorRT keeps the first that it is given
+def _in_a_fresh_process(function, *arguments):
+    """TensorRT keeps the first logger that a process gives it, and ours must be that one."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-def plan_of(path, sample, card="SM89"):
-    """`sample` has the inputs' shapes."""
-    log = _log()
-    log.lines.clear()
+def _plan_of(path, sample, card):
+    log = _Log()
     builder = trt.Builder(log)
     network = builder.create_network(0)
     parser = trt.OnnxParser(network, log)
@@ -55,11 +57,12 @@ def plan_of(path, sample, card="SM89"):
     config.add_optimization_profile(profile)
     if (plan := builder.build_serialized_network(network, config)) is None:
         raise RuntimeError(" | ".join(log.lines[-3:]))
-    return bytes(plan)
+    return bytes(plan), log.lines
 
 
 def schedule_of(path, sample, card="SM89"):
-    plan = plan_of(path, sample, card)
+    """`sample` has the inputs' shapes."""
+    plan, complaints = _in_a_fresh_process(_plan_of, path, sample, card)
     steps, last = [], None
     for found in re.finditer(rb"\n  (\w+)=\{ name=(\S*)", plan):
         if found[1] != b"tensor":
@@ -67,4 +70,4 @@ def schedule_of(path, sample, card="SM89"):
                 break
             steps.append(f"{found[1].decode()} {found[2].decode()}")
             last = found.start()
-    return Schedule(steps, len(plan), list(_log().lines))
+    return Schedule(steps, len(plan), complaints)

@@ -74,6 +74,7 @@ def test_a_quantized_graph_runs_in_integers_and_is_close(tmp_path, model, kind, 
 def test_where_sums_would_overflow_an_engine_from_elsewhere_computes_in_floats(
     tmp_path, monkeypatch, caplog
 ):
+    caplog.set_level("WARNING")  # the quantizers of earlier tests have raised it
     assert load.sums_overflow() == products_overflow()
     study = Study(tmp_path, *gpu_models.resnet(), **OPENVINO)
     study.backend = study.backend.variant({"-precision": "int8"})

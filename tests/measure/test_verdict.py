@@ -11,7 +11,7 @@ from tests.simulation import simulate
 RUNS = 200
 
 
-@pytest.mark.parametrize("knobs", [5, 200])
+@pytest.mark.parametrize("knobs", [5, pytest.param(200, marks=pytest.mark.thorough)])
 def test_false_wins_are_rare_and_a_3_percent_gain_is_found(knobs):
     space = switches(knobs)
     assert sum(bool(simulate(space, {}, seed)[0]) for seed in range(RUNS)) <= 0.05 * RUNS

@@ -82,7 +82,7 @@ def test_an_unknown_name_is_refused(key, meant):
 
 def test_a_checkout_overrides_its_own_stale_metadata(install):
     install("renamed", "", package="routetune")
-    assert " ".join(BACKENDS) == "cuda onnxruntime opencl tensorrt tensorrt-rtx trtexec"
+    assert " ".join(BACKENDS) == "cuda onnxruntime opencl openvino tensorrt tensorrt-rtx trtexec"
 
 
 def test_looking_up_imports_nothing_heavy():

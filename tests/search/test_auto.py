@@ -40,6 +40,7 @@ def test_noise_does_not_win(knobs):
     assert not any(on(result.best) for result in results)
 
 
+@pytest.mark.thorough
 def test_it_follows_ordered_values_within_the_constraints():
     sizes = [str(size) for size in range(1, 41)]
     space = space_of({"-x": (sizes, "1"), "-y": (sizes, "1")})

@@ -87,6 +87,7 @@ def test_a_failure_after_the_engine_is_copied_leaves_it_under_its_own_manifest(p
 
 
 @pytest.mark.parametrize("prefix", ["tuned/", *thorough("")])
+@pytest.mark.thorough
 def test_a_module_sits_between_an_export_and_a_shipment(project, prefix):
     project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.4})
     project.config["trtexec"][-1] = "--onnx=exported/model.onnx"
@@ -116,6 +117,7 @@ def test_a_module_sits_between_an_export_and_a_shipment(project, prefix):
     assert shipped(project) == json.loads((project.folder / wanted).read_text())
 
 
+@pytest.mark.thorough
 def test_timings_and_the_engine_are_outputs_whose_paths_follow_the_study(project):
     def outputs():
         rows = project.run("--summary").splitlines()
@@ -140,6 +142,7 @@ def test_timings_and_the_engine_are_outputs_whose_paths_follow_the_study(project
     assert (project.results / "model/best/manifest.json").exists() and project.new_builds() == []
 
 
+@pytest.mark.thorough
 def test_forcing_a_rule_does_its_work_again(project):
     project.use_trtexec(factors={"-a=on": 0.5, "-b=on": 0.8}).run(routes=BOTH, search="mixed")
     project.new_builds()
@@ -158,6 +161,7 @@ def test_forcing_a_rule_does_its_work_again(project):
     assert "Nothing to be done" in project.run()
 
 
+@pytest.mark.thorough
 def test_a_new_method_of_timing_redoes_a_finished_run(project, tmp_path, monkeypatch):
     copy = tmp_path / "checkout"
     for name in ("scripts", "workflow", "profiles"):
@@ -173,6 +177,7 @@ def test_a_new_method_of_timing_redoes_a_finished_run(project, tmp_path, monkeyp
     assert project.new_builds() == ["", "-a=on"]
 
 
+@pytest.mark.thorough
 def test_a_dry_run_repeats_itself_and_shows_what_a_run_would_do(project):
     def jobs():
         return re.findall(r"(?m)^\s+output: .*", snakemake(project, *arguments))

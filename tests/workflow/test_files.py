@@ -123,6 +123,7 @@ def test_our_files_are_known_in_a_copy_without_the_store_or_without_receipts(tun
 
 
 @pytest.mark.parametrize("name", ["results/model/best", *thorough("results", "results/model")])
+@pytest.mark.thorough
 def test_a_folder_may_be_a_link_to_another_file_system(project, name):
     with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as far:
         (link := project.folder / name).parent.mkdir(parents=True, exist_ok=True)

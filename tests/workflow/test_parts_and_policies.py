@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from routetune.model.precision.quantizers import products_overflow
 from tests import graphs, models
 from tests.project import ROOT
 from tests.workflow.test_onnx_models import QUICK
@@ -100,8 +101,9 @@ def test_auto_bisects_the_candidates_and_screens_on_a_part(project):
         "inputs": [f"{number}.npz" for number in range(4)],
         "timing": QUICK,
     }
+    threshold = 2.5e-4 if products_overflow() else 1e-4  # where weights have 7 bits
     project.run(
-        accuracy={"algorithm": "cos", "threshold": 1e-4},
+        accuracy={"algorithm": "cos", "threshold": threshold},
         budget={"builds": 22},
         constraints=["-level != none"],
     )
@@ -111,7 +113,7 @@ def test_auto_bisects_the_candidates_and_screens_on_a_part(project):
     assert any(row["status"] == "ok" and "-precision" in row["changes"] for row in whole)
     assert len(whole) < len(trials) <= 22
     assert "-screened_part" not in project.study["best_route"]
-    assert project.study["accuracy"]["loss"] <= 1e-4
+    assert project.study["accuracy"]["loss"] <= threshold
     assert "Nothing to be done" in project.run()
 
 

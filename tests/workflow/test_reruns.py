@@ -34,7 +34,7 @@ def test_only_new_routes_are_built(project):
 
 
 @pytest.mark.parametrize(
-    "change", ["model", "version", *thorough("input file", "flag", "gpu", "nvidia-smi")]
+    "change", ["model", *thorough("version", "input file", "flag", "gpu", "nvidia-smi")]
 )
 def test_no_timing_outlives_a_change_of_what_it_rests_on(project, change):
     data = project.folder / "x:0.bin"

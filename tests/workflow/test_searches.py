@@ -87,6 +87,7 @@ def test_a_new_constraint_rules_out_the_stored_winner(project):
     assert project.study["changes"] == {"-a": "on"}
 
 
+@pytest.mark.thorough
 def test_one_index_is_a_target(project):
     project.use_trtexec(factors={"-c=on": 0.5})
     target = "results/model/routes/2.json"
@@ -131,7 +132,11 @@ def test_auto_is_the_default_and_carries_on_from_other_searches(project):
 
 @pytest.mark.parametrize(
     ("arguments", "devices"),
-    [((), 2), (("--resources", "gpu=1"), 1), (("--resources", "gpu=4"), 2)],
+    [
+        ((), 2),
+        (("--resources", "gpu=1"), 1),
+        pytest.param(("--resources", "gpu=4"), 2, marks=pytest.mark.thorough),
+    ],
 )
 def test_no_device_is_shared(project, arguments, devices):
     project.env["CUDA_VISIBLE_DEVICES"] = "3,5"
@@ -169,6 +174,7 @@ def test_a_nan_loss_never_passes(project):
     assert project.study["verdict"] == "default"
 
 
+@pytest.mark.thorough
 def test_only_the_best_few_engines_are_kept(project):
     factors = {"-a=on": 0.9, "-b=on": 0.8, "-c=on": 0.7, "-d=on": 0.6}
     project.use_trtexec(factors=factors).run(search="full")

@@ -6,6 +6,7 @@ from tests.project import ROOT, Project
 from tests.workflow.test_onnx_models import QUICK
 
 
+@pytest.mark.thorough
 def test_a_study_that_fails_stops_no_other_and_is_the_only_one_run_again(project):
     np.savez(project.folder / "x.npz", x=np.ones((1, 32)))
     project.config = {
@@ -45,6 +46,7 @@ def test_gpus_of_different_models_are_different_studies_side_by_side(project):
     project.assert_no_device_was_shared()
 
 
+@pytest.mark.thorough
 def test_a_store_is_shared_between_directories_at_once_and_later(tmp_path):
     first, second, third = (Project(tmp_path / name) for name in "abc")
     config = {"store": str(tmp_path / "store"), "routes": "-a=[on|off] -b=[on|off]"}

@@ -108,6 +108,7 @@ def test_ctrl_c_keeps_what_is_finished_and_the_next_run_carries_on(project):
     assert project.new_builds() == skipped
 
 
+@pytest.mark.thorough
 def test_a_proven_winner_outlasts_a_later_run_that_fails(project):
     project.use_trtexec(factors={"-a=on": 0.5}, faults={"-b=on": "SIGTERM"})
     project.run(routes="-a=[on|off]")
