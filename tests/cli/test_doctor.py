@@ -74,13 +74,15 @@ def shell(shell, tmp_path):
 def test_every_back_end_builds_and_times_its_example(shell):
     shell.install_gpus("Imaginary GPU", "Imaginary GPU")
     add_plugins(shell, "absent = theirs:Absent")
+    # The real TensorRT-RTX would find no real GPU.
+    hiding = "import sys; sys.modules['tensorrt_rtx'] = None"
+    (shell.folder / "site/sitecustomize.py").write_text(hiding)
     shell.env["PYTHONPATH"] += f":{SITE}"
     shell.env["PATH"] += f":{TOOLS}"
     output = shell("routetune doctor")
     found = statuses(output)
-    assert {found[name] for name in ("cuda", "onnxruntime", "opencl", "tensorrt", "trtexec")} == {
-        "ok"
-    }
+    working = ("cuda", "onnxruntime", "opencl", "openvino", "tensorrt", "trtexec")
+    assert {found[name] for name in working} == {"ok"}
     assert found["absent"] == "skipped"
     assert "2 x Imaginary GPU" in output and "A model goes to tensorrt" in output
 

@@ -59,13 +59,13 @@ def test_int8_is_tried_only_with_a_threshold_and_real_inputs_and_is_judged_again
 
     mlp.run(budget={"builds": 2}, accuracy=cosine, shapes={})
     assert mlp.statuses["-precision=int8"] == "ok"
-    mlp.run(routes="-int8=[off|on]")
-    assert mlp.statuses["-int8=on"] == "ok"
+    mlp.run(routes="-int8=[off|7bit]")
+    assert mlp.statuses["-int8=7bit"] == "ok"
     before = builds(mlp)
     mlp.run(accuracy={"algorithm": "lInf", "threshold": 1e-4})
-    assert mlp.statuses["-int8=on"] == "inaccurate"
-    mlp.run(accuracy={}, routes="-int8=[off|on]")
-    assert mlp.statuses["-int8=on"] == "inaccurate"
+    assert mlp.statuses["-int8=7bit"] == "inaccurate"
+    mlp.run(accuracy={}, routes="-int8=[off|7bit]")
+    assert mlp.statuses["-int8=7bit"] == "inaccurate"
     assert builds(mlp) == before
 
 
@@ -80,10 +80,10 @@ def test_a_default_that_misses_the_users_references_stops_the_run(mlp):
 
 @pytest.mark.thorough
 def test_a_fixed_knob_does_not_become_the_reference_of_other_runs(mlp):
-    mlp.run(accuracy={"reference": "default"}, routes="-int8=on")
-    mlp.run(routes="-int8=[off|on]")
+    mlp.run(accuracy={"reference": "default"}, routes="-int8=7bit")
+    mlp.run(routes="-int8=[off|7bit]")
     assert mlp.trial(0)["loss"] == 0
-    assert mlp.statuses["-int8=on"] == "inaccurate"
+    assert mlp.statuses["-int8=7bit"] == "inaccurate"
 
 
 @pytest.mark.thorough
