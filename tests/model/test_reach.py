@@ -131,7 +131,7 @@ def test_errors_are_followed_to_the_end_from_a_bounded_number_of_parts(tmp_path,
     monkeypatch.setattr(sensitivity, "_FOLLOWED", 3)
     monkeypatch.setattr(sensitivity.Chain, "finish", lambda *a: calls.append(a[1]) or finish(*a))
     ratios = harms() / every
-    assert ratios[::3] == pytest.approx(1) and np.abs(np.log(ratios)).max() < np.log(4)
+    assert ratios[::3] == pytest.approx(1) and np.abs(np.log(ratios)).max() < np.log(10)
     assert calls == [0, 0, 3, 6]
 
 

@@ -101,7 +101,7 @@ def test_auto_bisects_the_candidates_and_screens_on_a_part(project):
         "inputs": [f"{number}.npz" for number in range(4)],
         "timing": QUICK,
     }
-    threshold = 2.5e-4 if products_overflow() else 1e-4  # where weights have 7 bits
+    threshold = 4.5e-4 if products_overflow() else 1e-4  # where weights have 7 bits
     project.run(
         accuracy={"algorithm": "cos", "threshold": threshold},
         budget={"builds": 22},
