@@ -1,10 +1,9 @@
 """Compares the winners of several back ends, from fresh timings that they take in turns."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from routetune.measure.verdict import FALSE_WIN_PER_LOOK, LEAST_GAIN, LOOKS, Pairs, TimeRound
+from routetune.measure.verdict import FALSE_WIN_PER_LOOK, LOOKS, Pairs, TimeRound, least_gain
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ def compete(
     baseline: str, entrants: Sequence[str], time_round: TimeRound, min_gain: float | None
 ) -> tuple[str, dict[str, Placing]]:
     """The first entrant wins unless a later one is faster beyond noise."""
-    least = math.log1p(LEAST_GAIN if min_gain is None else min_gain)
+    least = least_gain(min_gain)
     times: dict[str, list[float]] = {name: [] for name in (baseline, *entrants)}
 
     def pairs(theirs: str, ours: str) -> Pairs:

@@ -45,6 +45,11 @@ class Verdict:
     duel_ms: dict[str, list[float]] = field(default_factory=dict)  # and the paired test's
 
 
+def least_gain(min_gain: float | None) -> float:
+    """In log time."""
+    return math.log1p(LEAST_GAIN if min_gain is None else min_gain)
+
+
 def decide(
     default: str,
     finalists: Mapping[str, Finalist],
@@ -53,7 +58,7 @@ def decide(
     seed: int = 0,
 ) -> Verdict:
     """`time_round` must raise, not leave it out, where the default fails."""
-    least = math.log1p(LEAST_GAIN if min_gain is None else min_gain)
+    least = least_gain(min_gain)
     selection_ms: dict[str, list[float]] = {}
     paired_ms: dict[str, list[float]] = {}
     standing = dict(finalists)

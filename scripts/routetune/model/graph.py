@@ -48,17 +48,17 @@ def optional_inputs(model: onnx.ModelProto) -> list[Port]:
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
     """A sequence, a map or an optional is checked as one tensor of all its elements."""
     return [
-        _port(value) if _is_tensor(value.type) else Port(value.name, _element(value.type), None)
+        _port(value) if is_tensor(value.type) else Port(value.name, _element(value.type), None)
         for value in model.graph.output
     ]
 
 
-def _is_tensor(kind: onnx.TypeProto) -> bool:
+def is_tensor(kind: onnx.TypeProto) -> bool:
     return kind.WhichOneof("value") in ("tensor_type", None)
 
 
 def _element(kind: onnx.TypeProto) -> str:
-    if _is_tensor(kind):
+    if is_tensor(kind):
         return dtype_name(kind.tensor_type.elem_type or onnx.TensorProto.FLOAT)
     if kind.HasField("map_type"):
         return _element(kind.map_type.value_type)
@@ -68,15 +68,14 @@ def _element(kind: onnx.TypeProto) -> str:
 
 
 def _port(value: onnx.ValueInfoProto) -> Port:
-    if not _is_tensor(value.type):
+    if not is_tensor(value.type):
         raise ConfigError(f"The input '{value.name}' is a sequence, map or optional, not a tensor.")
     tensor = value.type.tensor_type
     dims = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in tensor.shape.dim
     )
-    dtype = dtype_name(tensor.elem_type or onnx.TensorProto.FLOAT)
-    return Port(value.name, dtype, dims if tensor.HasField("shape") else None)
+    return Port(value.name, _element(value.type), dims if tensor.HasField("shape") else None)
 
 
 def opset_of(model: onnx.ModelProto) -> int:

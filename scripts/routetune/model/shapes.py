@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import Any
 
 from routetune.errors import ConfigError, nearest
@@ -90,13 +89,13 @@ def _by_input(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) ->
     named = [name for name in given if name not in inputs]
     check_names("shapes", named, [*inputs, *names_of(ports)], "input")
     sizes: dict[str, dict[str, int]] = {bound: {} for bound in BOUNDS}
-    for name, bound in product(named, BOUNDS):
-        size = parse_shape(
-            name, given[name][bound] if isinstance(given[name], dict) else given[name]
-        )
-        if len(size) != 1:
-            raise ConfigError(f"shapes.{name}: a dimension takes one size, or min, opt and max.")
-        sizes[bound][name] = size[0]
+    for name in named:
+        for bound, size in _parsed(name, given[name]).items():
+            if len(size) != 1:
+                raise ConfigError(
+                    f"shapes.{name}: a dimension takes one size, or min, opt and max."
+                )
+            sizes[bound][name] = size[0]
     spelt = {name: shape for name, shape in given.items() if name in inputs}
     for port in (p for p in ports if p.name not in given and {*names_of([p])} & {*named}):
         seen = [list(one[port.name].shape) for one in samples if port.name in one]
@@ -132,11 +131,16 @@ def _link(
             profiles[name][bound][axis] = profiles[known[key][0]][bound][known[key][1]]
 
 
-def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
-    profile = {
-        bound: parse_shape(port.name, given[bound] if isinstance(given, dict) else given)
+def _parsed(name: str, given: Any) -> Profile:
+    """From one shape, or one for each bound."""
+    return {
+        bound: parse_shape(name, given[bound] if isinstance(given, dict) else given)
         for bound in BOUNDS
     }
+
+
+def _given(port: Port, given: Any, seen: Sequence[Shape]) -> Profile:
+    profile = _parsed(port.name, given)
     for shape in profile.values():
         _check_fits(port, shape, "shapes")
     if not between(profile["opt"], profile):

@@ -8,19 +8,19 @@ from routetune.study.study import required
 
 
 def entrants_of(first: RunFolder) -> list[RunFolder]:
-    def contest(run: RunFolder) -> str | None:
-        return required(run.request, Request).settings.contest
-
-    return [run for run in first.results.latest_runs() if contest(run) == contest(first)]
+    name = _contest_name(first)
+    return [run for run in first.results.latest_runs() if _contest_name(run) == name]
 
 
 def contests_of(results: Results) -> list[Contest]:
     """Those that are of the latest run's studies, as they are now."""
     found = []
     for run in results.latest_runs():
-        if (done := read_record(run.contest, Contested)) and required(
-            run.request, Request
-        ).settings.contest:
+        if (done := read_record(run.contest, Contested)) and _contest_name(run):
             now = digests_of(entrant.published for entrant in entrants_of(run))
             found += [done.contest] * (now == done.published)
     return found
+
+
+def _contest_name(run: RunFolder) -> str | None:
+    return required(run.request, Request).settings.contest

@@ -24,12 +24,7 @@ from routetune.model.cautions import reach_sentence
 from routetune.model.derived import Derived
 from routetune.model.precision.target import Target
 from routetune.model.tensors import Infer, Tensors
-from routetune.space.precision import (
-    SCREEN,
-    Layout,
-    Sensitivities,
-    shapes_the_graph,
-)
+from routetune.space.precision import SCREEN, Layout, Sensitivities, shapes_the_graph
 
 _REPRODUCTIONS = 3
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 
+from routetune.model.graph import is_tensor
 from routetune.model.parts.cuts import cut
 from routetune.model.parts.extract import extract_parts
 from routetune.model.parts.flow import Flow
@@ -81,7 +82,7 @@ class Chain:
 
 def fit(ports: Iterable[onnx.ValueInfoProto], samples: Sequence[Tensors]) -> None:
     """Gives each port its rank, and drops any size that an exporter stated and is not so."""
-    for port in (port for port in ports if port.type.WhichOneof("value") in ("tensor_type", None)):
+    for port in (port for port in ports if is_tensor(port.type)):
         shapes, tensor = {sample[port.name].shape for sample in samples}, port.type.tensor_type
         if len(ranks := set(map(len, shapes))) > 1:
             tensor.ClearField("shape")
