@@ -14,7 +14,9 @@ from routetune.backends.tensorrt.backend import TensorRT
 from routetune.measure.settings import Accuracy
 from routetune.model.parts.flow import Flow
 from routetune.model.parts.running import Cpu
+from routetune.model.precision import quantizers
 from routetune.model.precision.assignment import assign
+from routetune.model.precision.dynamic import with_integer_products
 from routetune.model.precision.layout import layout_of
 from routetune.model.precision.lowering import Lowering, calibration_share
 from routetune.model.precision.meter import Meter
@@ -38,6 +40,23 @@ def lowered(model, target, route, samples, folder):
         ]
         assert types[0] == types[1]
     return result
+
+
+@pytest.mark.parametrize("seven_bits", [False, True])
+def test_integer_products_equal_onnxruntimes_own(tmp_path, seven_bits):
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(size=(16, 16)).astype(np.float32) for name in "uv"}
+    weights["u"][:, 3] = 0
+    products = [("x", "u", "a"), ("x", "v", "b"), ("a", "u", "c"), ("b", "c", "y")]
+    nodes = [helper.make_node("MatMul", inputs, [output]) for *inputs, output in products]
+    ports = [[(name, models.FLOAT, [16, 16])] for name in "xy"]
+    theirs = quantizers.dynamic(models.make(nodes, *ports, weights), tmp_path, seven_bits)
+    ours = with_integer_products(models.make(nodes, *ports, weights), seven_bits)
+    onnx.checker.check_model(ours, full_check=True)
+    types = [sorted(node.op_type for node in model.graph.node) for model in (ours, theirs)]
+    assert types[0] == types[1]
+    sample = {"x": rng.normal(size=(16, 16)).astype(np.float32)}
+    np.testing.assert_array_equal(graphs.run(ours, sample)["y"], graphs.run(theirs, sample)["y"])
 
 
 def distance(model, other, samples):

@@ -23,6 +23,7 @@ from routetune.model.parts.running import Cpu
 from routetune.model.parts.weights import array_of
 from routetune.model.precision import quantizers
 from routetune.model.precision.assignment import Assignment
+from routetune.model.precision.dynamic import with_integer_products
 from routetune.model.precision.flipping import weights_second
 from routetune.model.precision.float16 import nodes_of_kind, to_16_bits, with_their_qdq
 from routetune.model.precision.layout import is_product
@@ -36,7 +37,6 @@ from routetune.model.tensors import Array, Tensors
 from routetune.space.precision import FLOAT16_KINDS, KEEP, KINDS, Kind
 
 _MOST_CALIBRATION = 64
-_AT_ONCE = 128  # products, since the time of ONNX Runtime's quantizer grows with their square
 _REDEFINED = "GroupNormalization"  # in opset 21, and ONNX's converter does not adapt it
 # Between two int8 convolutions these stay in int8, which saves converting back and forth.
 _FOLLOWERS = ("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "Relu")
@@ -122,28 +122,27 @@ class Lowering:
         return {"Gemm": "MatMul"}.get(node.op_type, node.op_type) in self._target.calibrated
 
     def _quantized(self, flow: Flow, kinds: Mapping[str, str]) -> list["_Piece"]:
-        groups: dict[tuple[bool, bool, int], list[int]] = defaultdict(list)
+        groups: dict[tuple[bool, bool], list[int]] = defaultdict(list)
         blocked: dict[Kind, list[int]] = defaultdict(list)
-        sources: dict[str, int] = {}  # the products of one tensor share its quantizer
         for at in flow.lowerable:
             kind = KINDS[kinds.get(made_by(node := flow.nodes[at])[0], KEEP)]
             if kind.weights_only:
                 blocked[kind].append(at)
             elif kind.quantized:
-                product = is_product(flow, at)
-                batch = product and sources.setdefault(node.input[0], len(sources)) // _AT_ONCE
-                groups[product, self._is_calibrated(node), batch].append(at)
+                groups[is_product(flow, at), self._is_calibrated(node)].append(at)
         pieces = [
             (nodes, with_nbits(self._smoothed(flow, nodes, kinds), kind))
             for kind, nodes in blocked.items()
         ]
-        for (products, calibrated, _), nodes in groups.items():
+        for (products, calibrated), nodes in groups.items():
             if calibrated and not products:
                 nodes = _with_followers(flow, nodes)
             piece = self._smoothed(flow, nodes, kinds) if products else extract(flow, nodes)
             if calibrated:
                 inputs = self._prober(flow).values([value.name for value in piece.graph.input])
                 piece = quantizers.calibrated(piece, self._cpu, inputs)
+            elif products:
+                piece = with_integer_products(piece, quantizers.products_overflow())
             else:
                 piece = quantizers.dynamic(piece, self._cpu.folder, quantizers.products_overflow())
             pieces.append((nodes, piece))
