@@ -9,6 +9,7 @@ BENCHMARKS = (
     "search_gcc",
     "workflow_models",
     "precision",
+    "cpu_peers",
     "tensorrt_graphs",
     "fresh_inputs",
     "many_samples",

@@ -7,11 +7,10 @@ import runpy
 import sys
 from itertools import islice
 
-import numpy as np
 import onnxruntime as ort
-from scipy.special import log_softmax
 
 from benchmarks.real_models import SOURCES, save_samples
+from benchmarks.recipes.losses import POOLED, by_row, overall
 from benchmarks.runs import fresh_project, measured_run, table
 from routetune.model.source import read_model
 
@@ -25,19 +24,6 @@ STUDIES = {
 }
 
 
-def by_row(metric, ours, exact):
-    """The loss of each row, which is a token or an image."""
-    if metric == "lInf":
-        return np.abs(ours - exact).max(axis=1)
-    if metric == "cos":
-        norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(exact, axis=1)
-        return 1 - (ours * exact).sum(axis=1) / norms
-    if metric == "top1":
-        return ours.argmax(axis=1) != exact.argmax(axis=1)
-    ours, exact = log_softmax(ours, axis=1), log_softmax(exact, axis=1)
-    return (np.exp(exact) * (exact - ours)).sum(axis=1)
-
-
 def fresh_losses(engine, model, metric, samples):
     options = ort.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -47,8 +33,7 @@ def fresh_losses(engine, model, metric, samples):
     ]
     for sample in samples:
         ours, exact = (session.run(None, sample)[0] for session in sessions)
-        shown = sample["attention_mask"] == 1 if exact.ndim == 3 else slice(None)
-        yield by_row(metric, ours[shown].astype(float), exact[shown].astype(float))
+        yield by_row(metric, sample, ours, exact)
 
 
 def row(name):
@@ -63,8 +48,8 @@ def row(name):
         engine = project.folder / study["engine"]
         losses = list(fresh_losses(engine, model, metric, islice(stream, FRESH)))
         bound, (low, high) = study["accuracy"]["bound"]["most"], study["speedup_interval"]
-        if metric in ("top1", "kl"):
-            claim, found = f"loss of {bound:.2g}", f"loss of {np.concatenate(losses).mean():.2g}"
+        if metric in POOLED:
+            claim, found = f"loss of {bound:.2g}", f"loss of {overall(metric, losses):.2g}"
         else:
             over = sum(each.max() > limit for each in losses)
             claim, found = f"{bound:.1%} over", f"{over} over ({over / len(losses):.2%})"

@@ -159,6 +159,7 @@ SOURCES = {
     "minilm": Source(lambda _folder: MINILM, _minilm_samples),
     "sst2": Source(partial(_saved, networks.sst2), _bert_samples),
     "resnet18": Source(partial(_saved, networks.resnet18), partial(crops, 3000, seed=0)),
+    "dinov2": Source(partial(_saved, networks.dinov2), partial(crops, 3000, seed=0)),
     "distilgpt2": Source(partial(_saved, networks.distilgpt2), _gpt2_samples),
     "distilbert": Source(partial(_saved, networks.distilbert), _bert_samples),
 }

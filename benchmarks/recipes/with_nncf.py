@@ -1,0 +1,40 @@
+"""NNCF's int8 with accuracy control, which takes operators back until a limit holds."""
+
+import sys
+
+import nncf
+import openvino as ov
+
+from . import read_samples
+from .losses import by_row, overall
+
+_RANKED_ON = 8  # samples, as in routetune's sensitivity analysis
+
+
+def main(path, folder, kind, metric, limit, overflow_fix, result):
+    core, samples = ov.Core(), read_samples(folder)
+    model = core.read_model(path)
+    model.reshape({name: list(array.shape) for name, array in samples[0].items()})
+    plain = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    pairs = [(sample, plain(sample)[0]) for sample in samples]
+
+    def score(compiled, some):
+        made = ((one, compiled(one)[0], exact) for one, exact in some)
+        return 1 - overall(metric, [by_row(metric, *three) for three in made])
+
+    data = nncf.Dataset(pairs, lambda pair: pair[0])
+    quantized = nncf.quantize_with_accuracy_control(
+        *(model, data, data, score),
+        max_drop=float(limit),
+        model_type=None if kind == "cnn" else nncf.ModelType.TRANSFORMER,
+        advanced_quantization_parameters=nncf.AdvancedQuantizationParameters(
+            overflow_fix=nncf.OverflowFix(overflow_fix)
+        ),
+        advanced_accuracy_restorer_parameters=nncf.AdvancedAccuracyRestorerParameters(
+            ranking_subset_size=_RANKED_ON
+        ),
+    )
+    ov.save_model(quantized, result, compress_to_fp16=False)
+
+
+main(*sys.argv[1:])
