@@ -50,8 +50,13 @@ class Landscape:
         return math.log(self.true_ms(values) or 1.0) / math.log(self.optimum_ms)
 
 
-def synthetic(data: Path, seed: int, gated: int = 0, masks: int = 0, **shape: float) -> Landscape:
-    """`gated` helpful changes act only under a parent switch. `masks` switches disable others."""
+def synthetic(
+    data: Path, seed: int, gated: int = 0, masks: int = 0, knobs: int = 0, **shape: float
+) -> Landscape:
+    """`gated` helpful changes act only under a parent switch. `masks` switches disable others.
+
+    `knobs` narrows the space to so many, which include all that act.
+    """
     generator = _generator(data)
     problem, rng = generator.make_problem(seed, **shape), random.Random(f"parents {seed}")
     used = {name for name, _ in (*problem.effects, *problem.fatal)}
@@ -73,7 +78,11 @@ def synthetic(data: Path, seed: int, gated: int = 0, masks: int = 0, **shape: fl
         parents = rng.sample(spare, masks)
         pairs |= {(rng.choice(parents), child): -effect for child, effect in effects.items()}
         effects |= {parent: rng.lognormvariate(-2.8, 1.1) for parent in parents[::2]}
-    return _landscape(generator, replace(problem, effects=effects, pair_effects=pairs))
+    whole = _landscape(generator, replace(problem, effects=effects, pair_effects=pairs))
+    if not knobs:
+        return whole
+    kept = used | {name for name, _ in rng.sample(spare, knobs - len(used))}
+    return replace(whole, space=Space([term for term in whole.space.terms if term.name in kept]))
 
 
 def relative(data: Path, seed: int, kind: str) -> tuple[Landscape, Landscape]:

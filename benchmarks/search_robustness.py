@@ -19,6 +19,8 @@ SHAPES = {
     "One gain, little else": {"helpful": 1, "harmful": 3, "fatal": 0},
     "Usual, 0.2% noise": {"noise": 0.002},
     "Usual, 2.5% noise": {"noise": 0.025},
+    "25 knobs, 3 helpful, 4 harmful": {"knobs": 25, "helpful": 3, "harmful": 4, "fatal": 1},
+    "60 knobs, 4 helpful, 6 harmful": {"knobs": 60, "helpful": 4, "harmful": 6, "fatal": 1},
     "25 fatal": {"fatal": 25},
     "20 small gains": {"helpful": 20},
     "3 of 7 gains act only under a parent switch": {"helpful": 7, "gated": 3},

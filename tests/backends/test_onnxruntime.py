@@ -6,6 +6,7 @@ from onnx import helper
 from routetune.backends.base import TrialSpec
 from routetune.backends.onnxruntime import load
 from routetune.backends.onnxruntime.backend import OnnxRuntime
+from routetune.backends.onnxruntime.knobs import idle_in
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.space.knobs import knobs_of
@@ -120,3 +121,13 @@ def test_weights_alone_are_quantized_for_matmulnbits(prepared, kind, most):
         assert (
             0 < np.linalg.norm(session.run(None, sample)[0] - exact) < most * np.linalg.norm(exact)
         )
+
+
+def test_a_trial_names_the_optimizers_that_found_nothing_to_do(prepared, capfd):
+    backend = prepared(models.cnn())
+    idle = default_trial(backend)[0].idle
+    assert "[I:" not in capfd.readouterr().err
+    assert {*idle} < knobs_of(backend.identify().knobs).keys()
+    assert "-optimizer:AttentionFusion" in idle
+    passes = {*idle} - {*idle_in("")}  # without the rewrite rules, which are a guess
+    assert fingerprint(backend, dict.fromkeys(passes, "off")) == fingerprint(backend, {})

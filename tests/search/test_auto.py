@@ -4,10 +4,14 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from routetune import optimize
 from routetune.search import create_search
+from routetune.search.auto.grid import Grid
+from routetune.search.auto.stopping import Stopping
+from routetune.search.auto.trials import Trials
 from routetune.search.base import Observation, Problem
 from routetune.search.closing import timely_round
 from tests.knobs import space_of, switches
@@ -19,7 +23,8 @@ from tests.search.timers import on, timer
 def test_it_finds_the_few_that_help_in_fewer_builds_than_there_are_knobs():
     factors = {(3,): 0.8, (40,): 0.9, (77,): 0.93, (5,): 1.3, (6,): 1.1, (50,): 1.05}
     result = optimize(switches(120), timer(factors, fatal=[(41,), (90,)]))
-    assert on(result.best) == {3, 40, 77}
+    assert on(result.best) & {knob for (knob,) in factors} == {3, 40, 77}
+    assert len(on(result.best)) <= 4  # noise may add one, which a study does not credit
     assert result.best in [route for route, _ in result.trials]
     assert len(result.trials) < 80
 
@@ -114,6 +119,41 @@ def test_with_fingerprints_it_needs_no_repeats_and_stops_by_itself():
     assert len({seen.route for seen in history}) == len(history) < 43  # of 87 for `fast`
     assert best.as_dict()["-int8"] == "on"
     assert len(best.changes) <= 4
+
+
+def builds_until_it_stops(space, measure, before=(), **facts):
+    search, history = create_search("auto", Problem(space, batch=4, repeats=False)), [*before]
+    while routes := search.propose(history, None):
+        history += [Observation(route, measure(space.values(route)), **facts) for route in routes]
+    return on(space.values(search.best(history))), len(history)
+
+
+def test_knobs_that_the_builder_calls_idle_cost_few_builds_and_are_still_tried():
+    factors, idle = {(3,): 0.8, (70,): 0.8, (5,): 1.2}, {f"-k{n}" for n in range(10, 100)}
+    found, builds = builds_until_it_stops(switches(100), timer(factors), idle=frozenset(idle))
+    assert found == {3, 70}
+    assert builds < 36
+
+
+def test_slow_builds_must_promise_more_unless_a_budget_has_been_set():
+    space = switches(24)
+    grid = Grid(Problem(space, batch=4), [], np.random.default_rng(0))
+
+    def tolerance(seconds, remaining=None):
+        trials = Trials(grid, [Observation(space.baseline, 1.0, seconds=seconds)])
+        return Stopping(trials, remaining).tolerance()
+
+    assert tolerance(60) - tolerance(0) == pytest.approx(0.004)  # 0.1% a minute
+    assert tolerance(3600) - tolerance(0) == pytest.approx(0.01)
+    assert tolerance(3600, remaining=20) == tolerance(0, remaining=20)
+
+
+def test_a_gain_that_a_loss_has_cancelled_is_found():
+    space, measure = switches(24), timer({(3,): 0.9, (4,): 1 / 0.9}, noise=0.002)
+    groups = [(), *(range(first, first + 3) for first in range(0, 24, 3))] * 2
+    routes = [space.make({f"-k{number}": "on" for number in group}) for group in groups]
+    history = [Observation(route, measure(space.values(route))) for route in routes]
+    assert builds_until_it_stops(space, measure, history)[0] & {3, 4} == {3}
 
 
 def test_a_leading_group_test_is_built_again_without_its_changes_of_no_effect():

@@ -83,6 +83,7 @@ class Outcome:
     build_s: float
     memory_bytes: int | None = None
     fingerprint: str | None = None
+    idle: list[str] = field(default_factory=list)  # knobs that found nothing to do in this build
 
 
 class Backend(ABC):

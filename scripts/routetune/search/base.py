@@ -19,6 +19,8 @@ class Observation:
     noise: float | None = None  # the relative standard error of time_ms, where it was measured
     fingerprint: str | None = None  # equal for routes known to give the same engine
     drift: float = 0.0  # the log of the default's time beside this route over its usual time
+    seconds: float = 0.0  # that the whole trial took
+    idle: frozenset[str] = frozenset()  # knobs that the builder says found nothing to do in it
 
 
 History = Sequence[Observation]

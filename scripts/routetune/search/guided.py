@@ -24,7 +24,7 @@ class Guided(Search):
     def propose(self, history: History, remaining: int | None) -> list[Route]:
         if candidates := self._bisect(history):
             return candidates[:remaining]
-        whole = self._around(self._base(history))
+        whole = self._around_base(history)
         part = self._on_part(whole, history, remaining)
         if part is None:
             return whole.propose(_within(whole, history), remaining)
@@ -43,7 +43,7 @@ class Guided(Search):
         return base if base != self.space.baseline and (wary or not self._bisect(history)) else None
 
     def effects(self, history: History) -> list[Effect]:
-        whole = self._around(self._base(history))
+        whole = self._around_base(history)
         stage = self._on_part(whole, history, remaining=0) or whole
         return stage.effects(_within(stage, history))
 
@@ -70,15 +70,17 @@ class Guided(Search):
         times = {s.route: s.time_ms for s in history if s.time_ms and s.route in candidates}
         return min(times, key=times.__getitem__, default=self.space.baseline)
 
-    def _around(self, base: Route) -> Auto:
-        """A search of the knobs that no candidate sets, with the others fixed as in `base`."""
+    def _around_base(self, history: History) -> Auto:
+        """A search of the knobs that no candidate sets, with the others as in the best of those."""
+        base = self._base(history)
         steered, values = self.problem.guide.steered, base.as_dict()
         terms = [
             Term(term.knob, (values[term.name],), fixed=True) if term.name in steered else term
             for term in self.space.terms
             if term.name not in steered or term.name in values
         ]
-        return Auto(replace(self.problem, space=Space(terms)))
+        idle = self.problem.idle.union(*(seen.idle for seen in history if seen.route == base))
+        return Auto(replace(self.problem, space=Space(terms), idle=idle))
 
     def _on_part(self, whole: Auto, history: History, remaining: int | None) -> Auto | None:
         """None where screening would not pay, or the part alone does not work."""
@@ -86,7 +88,7 @@ class Guided(Search):
         if number is None or whole.space.count("fast") <= _WORTH_SCREENING:
             return None
         term = Term(Knob(SCREEN, "none", None), (str(number),), fixed=True)
-        part = Auto(replace(self.problem, space=Space([*whole.space.terms, term])))
+        part = Auto(replace(whole.problem, space=Space([*whole.space.terms, term])))
         first = next((seen for seen in history if seen.route == part.space.baseline), None)
         if first is None:
             return part if remaining is None or remaining >= _WORTH_SCREENING else None

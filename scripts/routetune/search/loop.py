@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from statistics import median
+from time import monotonic
 from typing import Any
 
 from routetune.errors import ConfigError
@@ -55,7 +56,10 @@ def optimize(
         remaining = None if budget is None else budget - len(history)
         if not (routes := chosen.next_round(history, remaining)):
             break
-        history += [Observation(route, _time(measure(space.values(route)))) for route in routes]
+        for route in routes:
+            began, time_ms = monotonic(), _time(measure(space.values(route)))
+            # In whole seconds, so that a quick function gets the same routes in every run.
+            history.append(Observation(route, time_ms, seconds=int(monotonic() - began)))
     if not history and allowed is None:
         raise ConfigError(f"The search {type(chosen).__name__} proposed no route.")
     if not history:

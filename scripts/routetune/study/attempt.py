@@ -119,13 +119,14 @@ class Attempt:
             self._store.disturbed.write(self._route.id, {"why": timing["busy"]})
         if timing.setdefault("route_id", self._route.id) == self._route.id and outcome.fingerprint:
             self._store.timings.write(outcome.fingerprint, timing)
-        return TrialRecord(
+        record = TrialRecord(
             status="measured",
             accuracy=outcome.accuracy,
             timing=timing,
             memory_bytes=outcome.memory_bytes,
             fingerprint=outcome.fingerprint,
         )
+        return record | {"idle": outcome.idle} if outcome.idle else record
 
     def _failure(self, record: TrialRecord) -> TrialRecord:
         """What to record against the route, once the machine is cleared of blame."""

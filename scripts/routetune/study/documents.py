@@ -35,6 +35,7 @@ class TrialRecord(TypedDict, total=False):
     engine_bytes: int
     memory_bytes: int | None
     fingerprint: str | None
+    idle: list[str]
     reason: str
     log_tail: str
     timeout_s: float

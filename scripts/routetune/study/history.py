@@ -123,9 +123,7 @@ class Planner:
     def history(self) -> list[Observation]:
         baseline = self._study.space.baseline
         return [
-            Observation(t.route, t.time_ms, t.noise, t.fingerprint, t.drift)
-            if t.eligible or t.screened or t.route == baseline
-            else Observation(t.route, None)
+            _observation(t, usable=t.eligible or t.screened or t.route == baseline)
             for entry in self.state.entries
             if (t := self.trials.get(entry.route))
         ]
@@ -226,6 +224,14 @@ class Planner:
         settings = self._study.settings
         terms = {term.name: [term.fixed, *sorted(term.values)] for term in self._study.space.terms}
         return digest([settings.search, settings.seed, sorted(settings.constraints), terms])
+
+
+def _observation(trial: Trial, usable: bool) -> Observation:
+    seconds, idle = trial.record.get("wall_s", 0), frozenset(trial.record.get("idle", ()))
+    if not usable:
+        return Observation(trial.route, None, seconds=seconds)
+    timed = trial.time_ms, trial.noise, trial.fingerprint, trial.drift
+    return Observation(trial.route, *timed, seconds, idle)
 
 
 def _in_order(values: tuple[str, ...], listed: tuple[str, ...] | None) -> tuple[str, ...]:

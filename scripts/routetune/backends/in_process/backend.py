@@ -1,7 +1,7 @@
 """A model's trial: its build at the route's precision, the check of its outputs, its timing."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -34,6 +34,7 @@ class InProcess(LoadingBackend):
     computes_in: ClassVar[str] = "float64"
     target: ClassVar[Target] = Target(kinds=())
     takes_seeds: ClassVar[bool] = False  # whether a seeded operator draws as in the reference
+    idle: Sequence[str] = ()  # `build` may name the knobs that found nothing to do
 
     @property
     def case(self) -> Case:
@@ -132,7 +133,7 @@ class InProcess(LoadingBackend):
             timing = self._timing(runner, spec, fingerprint)
         if spec.default is None or checker.differs(accuracy):  # it may take minutes
             accuracy = self._scored(accuracy, spec.folder, kept)
-        return Outcome(accuracy, timing, build_s, memory, fingerprint)
+        return Outcome(accuracy, timing, build_s, memory, fingerprint, list(self.idle))
 
     def confirm(
         self, engine: Path, default: Path, kept: Path, hopeless: Callable[[AccuracyRecord], bool]

@@ -11,6 +11,7 @@ from routetune.backends.in_process import Runner, Target
 from routetune.backends.in_process.cpu import OnCpu, processor
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.load import Optimizers, Options
+from routetune.backends.onnxruntime.log import logged
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
 from routetune.files import digest, made_once, write_json
@@ -86,14 +87,17 @@ class OnnxRuntime(OnCpu):
             entries["session.optimized_model_external_initializers_file_name"] = "weights.bin"
         for key, value in entries.items():
             building.add_session_config_entry(key, value)
+        off = optimizers["off"]
         try:
-            ort.InferenceSession(
-                source, building, ["CPUExecutionProvider"], disabled_optimizers=optimizers["off"]
-            )
+            with logged(building) as log:
+                ort.InferenceSession(
+                    source, building, ["CPUExecutionProvider"], disabled_optimizers=off
+                )
         except Exception as error:  # its error classes share no base
             unknown = "is not a registered function/op" in str(error)
             hint = " List the library that has this operator under `plugins:`." if unknown else ""
             raise RouteError(f"ONNX Runtime cannot build the model: {error}{hint}") from error
+        self.idle = knobs.idle_in("".join(log))
 
     def open(self, folder: Path) -> Runner:
         return SessionRunner(folder, self.scratch)

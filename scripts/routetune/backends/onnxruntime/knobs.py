@@ -29,6 +29,7 @@ _RULES = (
 _NOT_OPTIONAL = re.compile(
     "RuleBased|CastFloat16|Memcpy|RemoveDuplicateCast|EnsureUniqueDQ|FreeDimensionOverride"
 )
+_APPLIED = re.compile(r"GraphTransformer (\w+) modified: (\d)")
 _LOG_A_SESSION = """
 import onnxruntime as ort
 from onnxruntime.datasets import get_example
@@ -92,6 +93,17 @@ def run_time_options(route: Mapping[str, str], threads: int, plugins: list[str])
     }
 
 
+def idle_in(log: str) -> list[str]:
+    """The optimizers that a session's log shows to have left its graph as it was.
+
+    It does not name the rewrite rules. They only remove nodes, so they are unlikely to cost time.
+    """
+    applied = _APPLIED.findall(log)
+    idle = {name for name, _ in applied} - {name for name, changed in applied if changed == "1"}
+    names = (name for name in (*idle, *_RULES) if not _NOT_OPTIONAL.search(name))
+    return sorted(OPTIMIZER + name for name in names)
+
+
 def _switch(name: str, default: str, text: str, risk: Risk = "safe") -> Knob:
     return Knob(name, default, ("on", "off"), text, risk)
 
@@ -101,5 +113,4 @@ def _transformers() -> list[str]:
     log = subprocess.run(
         [sys.executable, "-P", "-c", _LOG_A_SESSION], capture_output=True, text=True, check=True
     ).stderr
-    names = re.findall(r"GraphTransformer (\w+) modified", log)
-    return [name for name in names if not _NOT_OPTIONAL.search(name)]
+    return [name for name, _ in _APPLIED.findall(log) if not _NOT_OPTIONAL.search(name)]

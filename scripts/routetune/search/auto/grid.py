@@ -42,7 +42,8 @@ class Grid:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.knob = np.repeat(np.arange(len(terms)), self.sizes)
         self.levels = [(t.name, v) for t, listed in zip(terms, values, strict=True) for v in listed]
-        self.idle = np.array([name in problem.idle for name in self.names], dtype=bool)
+        idle = problem.idle.union(*(s.idle for s in history if s.route == problem.space.baseline))
+        self.idle = np.array([name in idle for name in self.names], dtype=bool)
         self.count = math.prod(len(listed) for listed in values)
         self._level = {pair: level for level, pair in enumerate(self.levels)}
         self.baseline = np.array([self._level[t.name, t.baseline] for t in terms], dtype=np.intp)

@@ -13,6 +13,7 @@ from routetune.search.auto.lessons import informed, leaders
 from routetune.search.auto.refining import Refining, interacting_knobs
 from routetune.search.auto.rounds import Round
 from routetune.search.auto.screening import Screening
+from routetune.search.auto.second_look import look_again
 from routetune.search.auto.sparse import Sparse
 from routetune.search.auto.stopping import Stopping
 from routetune.search.base import Effect, History, Observation, Problem, Search
@@ -128,12 +129,15 @@ class _Plan:
         if unsettled >= 1:
             screening.fill(self.round, self.rng, self.round.room)
         elif not self.stopping.budget:
+            look_again(self.round, model, failures, centre, self.rng)
             # Devices that would be idle meanwhile cost no time.
             screening.fill(self.round, self.rng, -len(self.round.points) % self.grid.problem.slots)
         if not self.round.points:
             self._strip_leaders(choice)
             for point in second_chances(model, failures, centre) if self.stopping.budget else ():
                 self.round.add(point)
+        if not self.round.points and self.stopping.budget:
+            look_again(self.round, model, failures, centre, self.rng)
 
     def _refine(self) -> None:
         trials, failures = self.trials, Failures(self.trials)

@@ -11,11 +11,15 @@ from routetune.search.auto.trials import Trials
 # The horizon is the number of builds that is reasonable for a space, as a share of the builds
 # that trying each change once would take. A user who sets a budget is willing to spend more.
 _HORIZON, _PATIENT_HORIZON, _LEAST_HORIZON = 0.4, 0.75, 16
+_AFFORDABLE = 56  # builds. In a smaller space, group tests save too few to give up any gain for.
 # The horizon is no nearer than this, for each change that acts or fails. Fewer builds do where
 # routes are seen to share an engine, since that clears their differences at once.
 _BUILDS_PER_CAUSE, _WITH_TWINS = 3.5, 2.0
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
+# What a round must promise for each second that it takes, and at most, in log time. A search that
+# gave up more for the sake of time would fall behind a sweep.
+_PRICE_OF_SECOND, _HIGHEST_PRICE = 0.001 / 60, 0.01
 _SINGLE_CHANGE = 0.25  # what a trial of one change counts for, beside a group test
 
 _ENOUGH_TRIALS = 0.3  # trials for each change, before the fit of a model is judged
@@ -48,10 +52,19 @@ class Stopping:
         changes = float(self._changes @ np.where(self._grid.idle, _IDLE_CHANGE, 1))
         horizon = np.clip(2 * self.budget, _HORIZON * changes, _PATIENT_HORIZON * changes)
         horizon = max(horizon, _LEAST_HORIZON * (2 if patient or self.budget else 1))
-        each = _WITH_TWINS if self._trials.twins() else _BUILDS_PER_CAUSE
-        horizon = max(horizon, each * causes) * max(noise / TYPICAL_NOISE, 1)
+        if self._trials.twins():
+            horizon = max(horizon, _WITH_TWINS * causes)
+        else:
+            horizon = max(horizon, _BUILDS_PER_CAUSE * causes, min(changes, _AFFORDABLE))
+        horizon *= max(noise / TYPICAL_NOISE, 1)
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
-        return least + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
+        return least + self._price() + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
+
+    def _price(self) -> float:
+        """The gain that another round's time is worth. A budget has said what may be spent."""
+        problem = self._grid.problem
+        seconds = self._trials.seconds * math.ceil(problem.batch / problem.slots)
+        return 0 if self.budget else min(_PRICE_OF_SECOND * seconds, _HIGHEST_PRICE)
 
     def has_enough_trials(self) -> bool:
         """Whether there are enough trials to judge how well a model fits."""

@@ -24,6 +24,7 @@ class Trials:
         self.hints: Hints | None = None
         history = [seen for seen in history if grid.problem.space.contains(seen.route)]
         self.builds = len(history)
+        self.seconds = float(np.median([seen.seconds for seen in history] or 0.0))  # of a trial
         points = np.array([grid.point(seen.route) for seen in history], dtype=np.intp)
         points = points.reshape(len(history), len(grid.names))
         worked = np.array([0 < (seen.time_ms or 0) < math.inf for seen in history], dtype=bool)
