@@ -12,8 +12,9 @@ from routetune.cli.options import CONFIG_FILE
 from routetune.cli.shapes import shapes_of
 from routetune.errors import ConfigError
 from routetune.files import Json, write_text
+from routetune.model.dimensions import free_names, mask_of, names_of, placeholders, sizes_in
 from routetune.model.graph import Port, inputs_of
-from routetune.model.shapes import resolve, written
+from routetune.model.shapes import Shape, resolve, written
 from routetune.model.source import read_model
 from routetune.report.console import say
 
@@ -62,17 +63,16 @@ def write_config(model: str, options: Sequence[str], output: Path, force: bool) 
     if output.resolve() in map(Path.resolve, files):
         raise ConfigError(f"{output} is the model itself. Name another file with --output.")
     ports, given = inputs_of(onnx_model), shapes_of(options, [], [])
-    profiles = [resolve(ports, one, [], partly=True) for one in shape_points(given).values()]
-    open_ports = [port for port in ports if port.name not in profiles[0] and port.dims != ()]
+    lines, unset = (_by_dimension if _is_tied(ports, given) else _by_input)(ports, given)
     command = shlex.join(["routetune", "tune", *([] if output == CONFIG_FILE else _named(output))])
     text = _CONFIG.substitute(
         command=" ".join(command.splitlines()),
         model=_quoted(model),
-        shapes="\n".join(_line(port, given, port in open_ports) for port in ports),
+        shapes="\n".join(lines),
         arrays=", ".join(f"{json.dumps(port.name)}: ..." for port in ports),
     )
     write_text(output, text)
-    names = ", ".join(f"'{port.name}'" for port in open_ports)
+    names = ", ".join(f"'{name}'" for name in unset)
     first = f"Set the sizes that you will serve for {names}, then run" if names else "Run"
     say(f"Wrote {output}. {first}: {command}")
 
@@ -81,7 +81,48 @@ def _named(output: Path) -> list[str]:
     return [str(output)] if output.suffix in (".yaml", ".yml") else ["--configfile", str(output)]
 
 
-def _line(port: Port, given: Json, is_open: bool) -> str:
+def _is_tied(ports: Sequence[Port], given: Json) -> bool:
+    """Whether sizes must be kept in step, which an entry for each input would leave to the user."""
+    dims = {dim for port in ports for dim in port.dims or () if isinstance(dim, str)}
+    named = given.keys() - {port.name for port in ports}
+    tied = bool(named or mask_of(ports)) or dims != set(names_of(ports))
+    return tied and ("?" not in dims or bool(named))
+
+
+def _settled(ports: Sequence[Port], given: Json) -> dict[str, Shape]:
+    """The usual shape of each input that `given` settles. It refuses sizes that do not fit."""
+    profiles = [resolve(ports, one, [], partly=True) for one in shape_points(given).values()]
+    return {name: profile["opt"] for name, profile in profiles[0].items()}
+
+
+def _by_input(ports: Sequence[Port], given: Json) -> tuple[list[str], list[str]]:
+    """The lines under `shapes:`, and the names of those that have a placeholder."""
+    settled = _settled(ports, given)
+    shapes = placeholders(ports, settled)
+    unset = [port.name for port in ports if port.name not in settled and port.dims != ()]
+    lines = [_line(port, given, shapes[port.name], port.name in unset) for port in ports]
+    if (mask := mask_of(ports)) and mask.port.name in unset:
+        lines.append("  # The mask must be as long as the past and the new tokens together.")
+    return lines, unset
+
+
+def _by_dimension(ports: Sequence[Port], given: Json) -> tuple[list[str], list[str]]:
+    """The same, with an entry for each dimension, which all the inputs follow."""
+    own = {port.name: given[port.name] for port in ports if port.name in given}
+    learned = sizes_in(ports, _settled(ports, own))
+    unset = [name for name in free_names(ports) if name not in given and name not in learned]
+    shapes = placeholders(ports, _settled(ports, given | dict.fromkeys(unset, "1")))
+    lines = ["  # A dimension's name sets it in every input. It takes a size, or min, opt and max."]
+    lines += [f"  {_quoted(name)}: {_shape(given[name])}" for name in given if name not in own]
+    lines += [f"  {_quoted(name)}: 1  # put your size" for name in unset]
+    return lines + [_line(port, given, shapes[port.name], False) for port in ports], unset
+
+
+def _shape(given: str) -> str:
+    return given if re.fullmatch(r"0|[1-9][0-9]*", given) else _quoted(given)
+
+
+def _line(port: Port, given: Json, sizes: Shape, is_open: bool) -> str:
     name, dims = _quoted(port.name), port.dims
     takes = " x ".join(" ".join(str(dim).split()) for dim in dims or ()) or "a scalar"
     note = f"{port.dtype}, {'of any rank' if dims is None else takes}"
@@ -89,7 +130,7 @@ def _line(port: Port, given: Json, is_open: bool) -> str:
         return f"  {name}: {_quoted(given[port.name])}  # {note}"
     if dims is None:
         return f"  # {name}: 1x1  # {note}: give its shape"
-    shape = written([dim if isinstance(dim, int) else 1 for dim in dims])
+    shape = written(sizes)
     if is_open:
         return f"  {name}: {_quoted(shape)}  # {note}: put your sizes for the open ones"
     if any(isinstance(dim, str) for dim in dims):

@@ -7,7 +7,15 @@ from typing import Any
 
 from routetune.errors import ConfigError, nearest
 from routetune.files import Json
-from routetune.model.dimensions import names_of, size_of
+from routetune.model.dimensions import (
+    free_names,
+    mask_of,
+    names_of,
+    placeholders,
+    size_of,
+    sizes_in,
+    with_mask_as_sum,
+)
 from routetune.model.graph import Port
 from routetune.model.tensors import Tensors
 
@@ -47,6 +55,8 @@ def resolve(
 
     With `partly`, an input that nothing settles is left out, and is no error.
     """
+    sampled = (mask := mask_of(ports)) and any(mask.port.name in sample for sample in samples)
+    ports = with_mask_as_sum(ports, [*given, *(() if sampled else _learned(ports, given)["opt"])])
     given = _by_input(ports, given, samples)
     profiles: dict[str, Profile] = {}
     for port in ports:
@@ -60,27 +70,24 @@ def resolve(
         elif seen:
             profiles[port.name] = spanning(seen)
     _link([port for port in ports if port.name in profiles], given, samples, profiles)
-    by_symbol = {
-        dim: {bound: profiles[port.name][bound][axis] for bound in BOUNDS}
-        for port in ports
-        if port.name in profiles
-        for axis, dim in enumerate(port.dims or ())
-        if isinstance(dim, str) and dim != "?"
-    }
-    open_ports = [port for port in ports if port.name not in profiles]
-    if partly:
-        open_ports = [
-            p
-            for p in open_ports
-            if p.dims and all(isinstance(d, int) or d in by_symbol for d in p.dims)
-        ]
-    _check_resolved(open_ports, set(by_symbol))
-    for port in open_ports:
-        profiles[port.name] = {
-            bound: [by_symbol[d][bound] if isinstance(d, str) else d for d in port.dims or ()]
-            for bound in BOUNDS
-        }
+    sizes = _sizes(ports, profiles)
+    for port in (port for port in ports if port.name not in profiles and port.dims is not None):
+        found: Any = {b: [size_of(dim, sizes[b]) for dim in port.dims or ()] for b in BOUNDS}
+        if None not in found["opt"] and (port.dims or not partly):
+            profiles[port.name] = found
+    if not partly:
+        _check_resolved(ports, profiles)
     return {port.name: profiles[port.name] for port in ports if port.name in profiles}
+
+
+def _sizes(ports: Sequence[Port], profiles: dict[str, Profile]) -> dict[str, dict[str, int]]:
+    """At each bound, by a dimension's name."""
+    return {b: sizes_in(ports, {name: p[b] for name, p in profiles.items()}) for b in BOUNDS}
+
+
+def _learned(ports: Sequence[Port], given: Json) -> dict[str, dict[str, int]]:
+    """The sizes that follow from the entries of inputs."""
+    return _sizes(ports, {p.name: _parsed(p.name, given[p.name]) for p in ports if p.name in given})
 
 
 def _by_input(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) -> Json:
@@ -97,14 +104,16 @@ def _by_input(ports: Sequence[Port], given: Json, samples: Sequence[Tensors]) ->
                 )
             sizes[bound][name] = size[0]
     spelt = {name: shape for name, shape in given.items() if name in inputs}
+    learned = _learned(ports, given)
     for port in (p for p in ports if p.name not in given and {*names_of([p])} & {*named}):
         seen = [list(one[port.name].shape) for one in samples if port.name in one]
-        profile = {b: [size_of(dim, sizes[b]) for dim in port.dims or ()] for b in BOUNDS}
+        known = {b: ({} if seen else learned[b]) | sizes[b] for b in BOUNDS}
+        profile = {b: [size_of(dim, known[b]) for dim in port.dims or ()] for b in BOUNDS}
         for bound, shape in spanning(seen).items() if seen else ():
             pairs = zip(profile[bound], shape, strict=False)
             profile[bound] = [theirs if size is None else size for size, theirs in pairs]
         if None in profile["opt"]:
-            missing = [name for name in names_of([port]) if name not in named]
+            missing = [name for name in names_of([port]) if name not in known["opt"]]
             raise ConfigError(
                 f"shapes: the input '{port.name}' is {written(port.dims or ())}, so give "
                 f"{' and '.join(missing) or 'its whole shape'} too."
@@ -180,23 +189,25 @@ def _check_fits(port: Port, shape: Shape, source: str) -> None:
         )
 
 
-def _check_resolved(ports: Sequence[Port], symbols: set[str]) -> None:
+def _check_resolved(inputs: Sequence[Port], profiles: dict[str, Profile]) -> None:
+    ports, symbols = [p for p in inputs if p.name not in profiles], _sizes(inputs, profiles)["opt"]
+    shapes = placeholders(inputs, {name: profile["opt"] for name, profile in profiles.items()})
     faults, lines = [], []
     for port in ports:
         dims = ("?",) if port.dims is None else port.dims
         unknown = [
             f"{axis} ('{dim}')" if dim != "?" else str(axis)
             for axis, dim in enumerate(dims)
-            if isinstance(dim, str) and dim not in symbols
+            if size_of(dim, symbols) is None
         ]
         if unknown:
             faults.append(f"dimension {', '.join(unknown)} of input '{port.name}'")
             key = port.name if re.fullmatch(r"[A-Za-z_]\w*", port.name) else json.dumps(port.name)
-            lines.append(f"{key}: {written([d if isinstance(d, int) else 1 for d in dims])}")
+            lines.append(f"{key}: {written([1] if port.dims is None else shapes[port.name])}")
     named = all(p.dims is not None and "?" not in p.dims for p in ports)
     if len(lines) > _MOST_LINES and named and not symbols:
         faults = [f"the dimensions of {len(lines)} inputs"]
-        lines = [f"{json.dumps(name)}: 1" for name in names_of(ports)]
+        lines = [f"{json.dumps(name)}: 1" for name in free_names(inputs)]
     if faults:
         raise ConfigError(
             f"The model leaves open {'; '.join(faults)}. Give real `inputs:`, or add this line "
