@@ -9,6 +9,7 @@ from routetune.files import Json
 from routetune.report.console import say
 from routetune.search import SEARCHES
 from routetune.space.route import spell
+from routetune.study import trial_line
 from routetune.study.history import Planner
 from routetune.study.study import Study
 
@@ -36,7 +37,7 @@ def _list(study: Study, limit: int | None, label: str) -> None:
     if fixed := spell(space.baseline.as_dict()):
         say(f"Every route has {fixed}.")
     for entry in entries[:limit]:
-        changes = spell(space.changes(entry.route)) or "the default route"
+        changes = spell(space.changes(entry.route)) or trial_line.label(study, entry.route)
         print(f"{label}[{entry.index}] {changes}", flush=True)
     if limit and len(entries) > limit:
         say(f"The {search} search has more than these {limit:,}. Raise --limit to see them.")

@@ -24,7 +24,7 @@ from routetune.study.contests import contests_of
 from routetune.study.folders import Results
 from routetune.study.partial import publish_partial
 from routetune.study.records import Contested, Published, Request
-from routetune.study.results import TABLE, gathered_files, study_files, withdraw_summary
+from routetune.study.results import PAGE, TABLE, gathered_files, study_files, withdraw_summary
 from routetune.study.source import note_earlier_source
 from routetune.study.study import Study, required
 
@@ -166,16 +166,19 @@ class Launch:
         with chdir(folder):  # Snakemake has left it, after --directory
             self._publish_partial()
             runs = {name: self.results.run_of(name) for name in self.requests}
-            table = self.results.path / TABLE
+            paths = (self.results.path / name for name in (TABLE, PAGE))
+            table, page = (path if path.exists() else None for path in paths)
+            loading = {}
             for name, run in runs.items():
                 if name not in self.wanted or not (done := read_record(run.published, Published)):
                     continue
                 if name in self.outdated or unchanged_probe(self.requests[name], run):
-                    say("\n" + describe(done.study, table if table.exists() else None))
+                    say("\n" + describe(done.study, table, page, done.loading))
+                    loading[name] = done.loading
                 else:  # the rule that makes its model has failed
                     withdraw_summary(self.results)
             for contest in contests_of(self.results) if self.wanted >= runs.keys() else ():
-                say("\n" + describe_contest(contest))
+                say("\n" + describe_contest(contest, loading))
             for name, run in runs.items():
                 if error := run.failure():
                     say(f"\nroutetune: {f'{name} failed: ' * (len(runs) > 1)}{error}")

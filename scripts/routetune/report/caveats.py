@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from routetune.report.records import Summary
-from routetune.space.route import spell
+from routetune.report.wording import brief
+from routetune.space.precision import shapes_the_graph
 
 UNSTEADY = 1.5  # the factor by which one engine's time may move before that is told of
 
@@ -32,7 +33,9 @@ def forgone(study: Summary) -> list[str]:
     """What a looser limit would gain."""
     if not (best := study.get("forgone")):
         return []
-    route, reason = _short(best["changes"]), best["reason"].splitlines()[0][:200].rstrip(".")
+    route = best.get("in_words") or _short(best["changes"])
+    route = route if route.startswith("-") else f"a route with {route}"
+    reason = best["reason"].splitlines()[0][:200].rstrip(".")
     lines = [f"In the search, {route} ran at {best['speedup']:.2f}x, but {reason}."]
     limit, loss = study["accuracy"]["threshold"], best["loss"]
     if best["status"] == "inaccurate" and loss and loss > (limit or 0):
@@ -99,4 +102,8 @@ def warnings(study: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _short(changes: dict[str, str]) -> str:
-    return route if len(route := spell(changes)) <= 120 else f"a route of {len(changes)} changes"
+    """The verdict takes all of a route's precision knobs as one change."""
+    settings = {knob: value for knob, value in changes.items() if not shapes_the_graph(knob)}
+    if len(changes) - len(settings) < 2:
+        return brief(changes)
+    return " and ".join(filter(None, ["the lower precision", brief(settings)]))

@@ -1,11 +1,14 @@
 """The few lines that end a run."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from routetune.measure.settings import SCORE
 from routetune.report import caveats
-from routetune.report.records import Contest, Evidence, Summary
+from routetune.report.advice import next_step
+from routetune.report.records import Contest, Evidence, Snippet, Summary
+from routetune.report.wording import brief
 from routetune.space.route import spell
 
 
@@ -13,10 +16,13 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def describe(study: Summary, table: Path | None = None) -> str:
+def describe(
+    study: Summary,
+    table: Path | None = None,
+    page: Path | None = None,
+    loading: Snippet | None = None,
+) -> str:
     lines = _verdict(study)
-    if study["fixed"] and study.get("mode") == "normal":
-        lines.append(f"  route     {spell(study['fixed'])}")
     if repair := study.get("repair"):
         lines.append(f"  repaired  the default route needs {spell(repair['changes'])}")
         lines.append(f"            without that, {repair['reason'].splitlines()[0][:200]}")
@@ -30,22 +36,23 @@ def describe(study: Summary, table: Path | None = None) -> str:
     if study["confirmation"]:
         lines.append(f"  accuracy  {_accuracy(study['accuracy'])}")
         lines += [f"            {line}" for line in support(study["accuracy"])]
-        lines.append(f"  engine    {study['engine']}")
         lines += _under("forgone", caveats.forgone(study))
     lines += [f"  warning   {heading}: {text}" for heading, text in caveats.warnings(study)]
     if so_far := study["best_so_far"]:
-        route = spell(so_far["changes"]) or "the default route"
+        route = so_far.get("in_words") or brief(so_far["changes"]) or "the default route"
         lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
     counts = ", ".join(f"{count} {status}" for status, count in study["statuses"].items())
     lines.append(f"  trials    {counts}" + (f"; see {table}" if table else ""))
     lines += [f"  note      {note}" for note in study.get("notes", ())]
-    if why := study["unfinished"]:
-        remedy = "Raise it" if "builds" in why else "Run again"
-        lines.append(f"  The search stopped early: {why}. {remedy} to carry on.")
+    if study["confirmation"]:
+        lines += _handing_over(study["engine"], loading)
+    lines += _under("report", [str(page)] if page else [])
+    lines += _under("next", list(filter(None, [next_step(study)])))
     return "\n".join(lines)
 
 
-def describe_contest(contest: Contest) -> str:
+def describe_contest(contest: Contest, loading: Mapping[str, Snippet] | None = None) -> str:
+    """`loading` is by study."""
     rows = contest["entrants"]
     lines = [
         f"  {row['backend']:<13} {row['time_ms']:.4g} ms, {row['speedup']:.2f}x "
@@ -57,15 +64,33 @@ def describe_contest(contest: Contest) -> str:
         return "\n".join([f"{contest['name']}: {title}", *lines])
     default = f"the default route on {rows[0]['backend']}"
     title = f"use {best['backend']}, at {best['speedup']:.2f}x the speed of {default}."
-    return "\n".join([f"{contest['name']}: {title}", *lines, f"  {'engine':<13} {best['engine']}"])
+    lines += _handing_over(best["engine"], (loading or {}).get(best["study"]), width=13)
+    return "\n".join([f"{contest['name']}: {title}", *lines])
+
+
+def _handing_over(engine: str, loading: Snippet | None, width: int = 9) -> list[str]:
+    """It names the folder, since the main file alone is not the engine that was measured."""
+    code = loading["code"].splitlines() if loading else []
+    steps = [line for line in code if line.strip() and not line.startswith("#")]
+    return [*_under("engine", [f"{Path(engine).parent}/"], width), *_under("load", steps, width)]
+
+
+def _winner(study: Summary, label: str) -> list[str]:
+    """The route itself is left to the report where the words say it better."""
+    route = study["fixed"] | study["changes"]
+    words = _under(label, study.get("in_words", []))
+    whole = not words or brief(route) == spell(route)
+    return words + _under("route", [spell(route)] * bool(route and whole))
 
 
 def _verdict(study: Summary) -> list[str]:
     title, baseline = f"{study['name']} on {study['backend']}", f"{study['baseline_ms']:.4g} ms"
     if not study["confirmation"]:
-        return [f"{title}: no verdict yet. The default route takes {baseline}."]
+        which = "The policy's engine" if study.get("mode") == "normal" else "The default route"
+        return [f"{title}: no verdict yet. {which} takes {baseline}."]
     if study.get("mode") == "normal":
-        return [f"{title}: {study['policy']} is applied, and the engine takes {baseline}."]
+        applied = f"{title}: {study['policy']} is applied, and the engine takes {baseline}."
+        return [applied, *_winner(study, "policy")]
     if study.get("mode") == "baseline":
         return [f"{title}: the default route takes {baseline}. No other was tried."]
     if study["verdict"] == "default":
@@ -78,14 +103,14 @@ def _verdict(study: Summary) -> list[str]:
         f"(95% interval {low:.2f} to {high:.2f})."
         + " That is the luck of this build, and no knob's doing."
         * caveats.is_luck(study),
-        f"  route     {spell(study['fixed'] | study['changes'])}",
+        *_winner(study, "winner"),
         f"  time      {study['best_ms']:.4g} ms, down from {baseline}",
         *_under("credit", caveats.credit(study)),
     ]
 
 
-def _under(label: str, lines: list[str]) -> list[str]:
-    return [f"  {'' if number else label:<9} {line}" for number, line in enumerate(lines)]
+def _under(label: str, lines: list[str], width: int = 9) -> list[str]:
+    return [f"  {'' if number else label:<{width}} {line}" for number, line in enumerate(lines)]
 
 
 def _accuracy(accuracy: Evidence) -> str:

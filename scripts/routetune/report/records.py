@@ -31,6 +31,7 @@ class BestSoFar(TypedDict):
     changes: Changes
     time_ms: float | None
     engine: str
+    in_words: NotRequired[str]
 
 
 class Repaired(TypedDict):
@@ -66,6 +67,7 @@ class Forgone(TypedDict):
     reason: str
     loss: float | None
     routes: int  # how many there are like it
+    in_words: NotRequired[str]
 
 
 class EffectRow(TypedDict):
@@ -108,6 +110,8 @@ class Summary(TypedDict):
     credit: NotRequired[Credit | None]
     forgone: NotRequired[Forgone | None]
     busy_trials: NotRequired[int]
+    in_words: NotRequired[list[str]]  # what the winner does
+    precision_needs: NotRequired[list[str]]  # the settings that keep a lower one from being tried
 
 
 class Row(TypedDict):

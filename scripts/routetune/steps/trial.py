@@ -7,8 +7,6 @@ from pathlib import Path
 from routetune.execution.remote import RemoteBackend
 from routetune.execution.supervise import dismiss_worker
 from routetune.files import write_json
-from routetune.report.console import say
-from routetune.space.route import spell
 from routetune.study.attempt import Attempt
 from routetune.study.confirming import confirm
 from routetune.study.documents import TrialRecord
@@ -16,7 +14,7 @@ from routetune.study.engines import prune_in_passing
 from routetune.study.records import Entry, Plan
 from routetune.study.results import publish_trial
 from routetune.study.study import Study, required
-from routetune.study.trials import Trial
+from routetune.study.trial_line import announce
 
 _SKIPPED = TrialRecord(status="skipped")
 
@@ -53,8 +51,7 @@ def _settle(study: Study, backend: RemoteBackend, entry: Entry, planned: int) ->
         if trial.status != "ok":
             dismiss_worker()  # what wrote wrong values may have written elsewhere too
         publish_trial(study.home, study.space, store, entry, trial)
-        changes = (study.declared_space if is_default else study.space).changes(route)
-        say(study.label(_progress(entry.index, changes, trial, again=known is not None)))
+        announce(study, entry.index, trial, again=known is not None)
         prune_in_passing(study, judge, planned)
     return record
 
@@ -65,13 +62,3 @@ def _emit(path: Path, record: TrialRecord) -> None:
     write_json(path, record)
     if before:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-
-def _progress(index: int, changes: dict[str, str], trial: Trial, again: bool) -> str:
-    route = spell(changes) or "the default route"
-    if len(route) > 70:
-        route = f"{len(changes)} changes"
-    time = "" if trial.time_ms is None else f"{trial.time_ms:.4g} ms"
-    reason = f" ({trial.reason.splitlines()[0][:160]})" if trial.reason else ""
-    reason = reason or " (checked in full)" * again
-    return f"[{index:>3}] {trial.status:<10} {time:>10}  {route}{reason}"

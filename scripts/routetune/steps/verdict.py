@@ -8,6 +8,7 @@ from routetune.files import digest, write_json
 from routetune.study.confirming import confirm, is_ready
 from routetune.study.finalists import finalists
 from routetune.study.study import Study
+from routetune.study.trial_line import announce
 from routetune.study.verdicts import is_provisional, reach_verdict, stands, terms_of
 
 
@@ -30,6 +31,8 @@ def main(study: Study) -> None:
             break
         with study.backend() as backend:
             confirm(study, backend, winner)
+        if (checked := study.judge().trial(winner.id)) and checked.refuted:
+            announce(study, next(e.index for e in entries if e.route == winner), checked, True)
         if stands(study, verdict):
             break
     credit, changes = verdict.get("credit"), study.space.changes(winner)

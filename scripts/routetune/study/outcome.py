@@ -10,6 +10,8 @@ import msgspec
 
 from routetune.backends import BACKENDS
 from routetune.report.records import BestSoFar, Retimed, Summary
+from routetune.report.wording import sentences
+from routetune.space.precision import ROOT, is_precision
 from routetune.space.route import Route
 from routetune.study.documents import VerdictRecord
 from routetune.study.evidence import evidence
@@ -17,6 +19,7 @@ from routetune.study.forgone import forgone
 from routetune.study.records import Published
 from routetune.study.results import publish_trials
 from routetune.study.study import Study
+from routetune.study.trial_line import label
 from routetune.study.trials import Trial
 
 OUT_OF_TIME = "budget.seconds ran out"
@@ -57,6 +60,9 @@ class Standing:
         }
         tried = [entry for entry in self.entries if self.trials[entry.route].status != "skipped"]
         won, min_gain = self.trials[winner], study.settings.min_gain
+        barred = forgone(space, self.trials.values(), default, won, min_gain) if verdict else None
+        if barred:
+            barred["in_words"] = label(study, space.make(barred["changes"]))
         summary: Summary = {
             "name": study.name,
             "backend": study.settings.backend,
@@ -90,10 +96,10 @@ class Standing:
             "environment": study.probed.environment,
             "credited": decided.get("credited", {}),
             "credit": decided.get("credit"),
-            "forgone": forgone(space, self.trials.values(), default, won, min_gain)
-            if verdict
-            else None,
+            "forgone": barred,
             "busy_trials": sum(trial.busy for trial in self.trials.values()),
+            "in_words": sentences(winner.as_dict(), study.layout, study.knobs),
+            "precision_needs": self._precision_needs(),
         }
         rows = [(entry, self.trials[entry.route]) for entry in self.entries]
         loading = BACKENDS[study.settings.backend].loading(Path(self._engine_file(engine)))
@@ -107,7 +113,20 @@ class Standing:
             "changes": self._study.space.changes(best.route),
             "time_ms": best.time_ms,
             "engine": self._engine_file(self._study.store.engine(best.route.id)),
+            "in_words": label(self._study, best.route),
         }
+
+    def _precision_needs(self) -> list[str]:
+        study, workload = self._study, self._study.workload
+        if study.settings.mode != "tuning" or ROOT not in study.knobs:
+            return []
+        named = any(is_precision(term.name) for term in study.space.terms)
+        lacking = {
+            "inputs": not (workload.lossy or workload.samples),
+            "threshold": workload.threshold is None,
+            "routes": study.prepared.expression is not None and not named,
+        }
+        return [key for key, is_lacking in lacking.items() if is_lacking]
 
     def _engine_file(self, folder: Path) -> str:
         return os.path.relpath(folder / self._study.prepared.engine_file)

@@ -1,0 +1,38 @@
+"""The one step that would gain most after a run."""
+
+from pathlib import Path
+
+from routetune.report.records import Summary
+
+_FOR_PRECISION = {
+    "inputs": "real samples (--inputs samples/)",
+    "threshold": "an accuracy limit (--metric cos --threshold 0.01)",
+    "routes": "-precision=auto in the routes",
+}
+_HUNDREDS = 100  # held-out samples, below which a lossy winner's bound is wide
+
+
+def next_step(study: Summary) -> str | None:
+    """None where a run stopped at an error, whose message says what to do."""
+    if why := study["unfinished"]:
+        remedy = "Raise it" if "builds" in why else "Run again"
+        return f"The search stopped early: {why}. {remedy} to carry on."
+    if not (retimed := study["confirmation"]):
+        return None
+    accuracy, forgone = study["accuracy"], study.get("forgone")
+    if lacking := study.get("precision_needs"):
+        *first, last = (_FOR_PRECISION[key] for key in lacking)
+        needs = " and ".join(filter(None, [", ".join(first), last]))
+        return f"Try lower precision, which usually gains most. It needs {needs}."
+    if retimed.get("busy") or study.get("busy_trials"):
+        return "Run again on a quiet machine. Only the disturbed timings are taken again."
+    if accuracy.get("lossy") and accuracy.get("bound") and accuracy["held_out"] < _HUNDREDS:
+        return "Give some hundreds of samples (--inputs), so that the limit holds for new inputs."
+    if forgone and forgone["status"] == "inaccurate" and accuracy["threshold"] is not None:
+        loss, gain = forgone["loss"], forgone["speedup"] / study["speedup"]
+        if loss and loss > accuracy["threshold"] and gain >= 1.05:
+            return (
+                f"If you can accept a loss of {loss:.3g}, raise --threshold above it, for about "
+                f"{gain:.2f}x more. The stored trials are reused."
+            )
+    return f"Ship {Path(study['engine']).parent}/ as a whole. A new build may come out differently."
