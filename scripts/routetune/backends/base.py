@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from routetune.backends.triton import Delivered, Serving
 from routetune.config import Settings
+from routetune.errors import ConfigError
 from routetune.files import Json
 from routetune.measure.records import AccuracyRecord, TimingRecord
 from routetune.space.knobs import KnobDatabase, KnobEntry
@@ -86,8 +88,9 @@ class Outcome:
 
 
 class Backend(ABC):
-    """Each method but `prepare` runs in a process of its own, which has a device to itself.
-    Only where the workload asks for `one_process` is `trial` called again on the same object.
+    """Each method but `prepare` and `for_triton` runs in a process of its own, which has a device
+    to itself. Only where the workload asks for `one_process` is `trial` called again on the same
+    object.
 
     They raise RouteError where a route is at fault, MachineError where the machine is, and
     ConfigError where the user's settings are.
@@ -147,3 +150,10 @@ class Backend(ABC):
     @abstractmethod
     def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         """Loads and times engines afresh, one after another."""
+
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        """The ways in which Triton Inference Server can serve an engine, the best first.
+
+        It runs in the command's own process, on a machine that may have no device.
+        """
+        raise ConfigError(f"The {self.settings.backend} back end has no export for Triton.")

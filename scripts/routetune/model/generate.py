@@ -36,6 +36,7 @@ _STEERS = _SETS_SHAPE | {
     "NonZero": (0,),
     "Unique": (0,),
 }
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Min", "Max")
 _READS_SHAPE_ONLY = ("EyeLike", "RandomNormalLike", "RandomUniformLike", "Shape", "Size")
 
 
@@ -98,6 +99,11 @@ class Generator:
         """Whether an input's values affect how much work the model does."""
         reach = self._uses(name, lambda node, _: node.op_type not in _READS_SHAPE_ONLY)
         return any(position in _STEERS.get(node.op_type, ()) for node, position in reach)
+
+    def sets_a_shape(self, name: str) -> bool:
+        """Whether an input's values are the shape of some operator's result."""
+        reach = self._uses(name, lambda n, at: _passes_on(n, at) or n.op_type in _ARITHMETIC)
+        return any(position in _SETS_SHAPE.get(node.op_type, ()) for node, position in reach)
 
     def _branches(self, condition: str) -> bool:
         return any(node.op_type == "If" for node, _ in self._uses(condition))

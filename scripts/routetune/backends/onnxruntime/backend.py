@@ -12,6 +12,7 @@ from routetune.backends.in_process.cpu import OnCpu, processor
 from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.backends.onnxruntime.runner import SessionRunner
+from routetune.backends.triton import Delivered, Serving
 from routetune.errors import RouteError
 from routetune.files import digest, made_once, write_json
 from routetune.model.cautions import IN_A_BODY
@@ -97,6 +98,11 @@ class OnnxRuntime(OnCpu):
 
     def open(self, folder: Path) -> Runner:
         return SessionRunner(folder, self.scratch)
+
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        from routetune.backends.onnxruntime.triton import servings  # onnx is slow to import
+
+        return servings(engine, self.case)
 
     def _shared(self, source: Path) -> Path:
         """What all builds from one file have in common. A derived model's goes when that does."""

@@ -12,6 +12,7 @@ from routetune.backends.in_process import Runner, Target
 from routetune.backends.in_process.cpu import OnCpu
 from routetune.backends.openvino import knobs, load
 from routetune.backends.openvino.runner import RequestRunner, reason
+from routetune.backends.triton import Delivered, Serving
 from routetune.errors import ConfigError, RouteError
 from routetune.files import write_json
 from routetune.model.tensors import save_user_file
@@ -69,6 +70,11 @@ class OpenVino(OnCpu):
 
     def open(self, folder: Path) -> Runner:
         return RequestRunner(folder, self.case)
+
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        from routetune.backends.openvino.triton import servings  # onnx is slow to import
+
+        return servings(engine, self.case)
 
     def _bound(self, model: Any) -> None:
         names = {name for port in model.inputs for name in port.get_names()}

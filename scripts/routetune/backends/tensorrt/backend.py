@@ -9,7 +9,8 @@ from pathlib import Path
 from routetune.backends.base import TIMING_CACHE, Identity, Setup
 from routetune.backends.gpu.device import Device, open_device
 from routetune.backends.in_process import InProcess, Runner, Target
-from routetune.errors import MachineError
+from routetune.backends.triton import Delivered, Serving
+from routetune.errors import ConfigError, MachineError
 from routetune.space.precision import Layout
 
 # The least compute capability whose tensor cores have each kind.
@@ -102,6 +103,11 @@ class TensorRT(InProcess):
         with device.assigning_blame():
             return EngineRunner(device, folder, self.case.outputs)
 
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        from routetune.backends.tensorrt.triton import serving_of_case  # onnx is slow to import
+
+        return [serving_of_case(engine, self.case)]
+
     def memory_in_use(self) -> int:
         return open_device().memory_in_use()
 
@@ -123,3 +129,9 @@ class TensorRT(InProcess):
 class TensorRTRtx(TensorRT):
     package = "tensorrt_rtx"
     builds_vary = False  # it times no kernels as it builds
+
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        raise ConfigError(
+            "Triton's tensorrt back end does not load the engines of TensorRT-RTX. "
+            "Tune the model with --backend tensorrt."
+        )

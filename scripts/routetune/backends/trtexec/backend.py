@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import cast
 
 from routetune.backends.base import Backend, Identity, Outcome, Setup, TrialSpec, Workload
+from routetune.backends.triton import Delivered, Serving
 from routetune.backends.trtexec import checking
 from routetune.backends.trtexec.command import THRESHOLD, Command
 from routetune.backends.trtexec.complaints import check_flags_are_known, log_from_here, reason_in
@@ -168,6 +169,11 @@ class Trtexec(Backend):
     def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         runs = [self._run(f"--loadEngine={folder / self.engine_file}") for folder in engines]
         return [timing_of(result["gpu_time_ms"]) for result in runs]
+
+    def for_triton(self, engine: Delivered) -> list[Serving]:
+        from routetune.backends.trtexec.triton import serving_of_command  # onnx is slow to import
+
+        return [serving_of_command(engine, self._command, self.workload.details["digests"])]
 
     def _run(self, *flags: str) -> Result:
         path = self.scratch / f"{token()}.json"
