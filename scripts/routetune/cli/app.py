@@ -192,6 +192,24 @@ def trtexec(
     raise typer.Exit(run_trtexec(words, context.obj))
 
 
+@app.command()
+def export(
+    study: Annotated[Path, Argument(metavar="RESULTS", help="A study's folder: results/STUDY.")],
+    triton: Annotated[Path, Option(metavar="FOLDER", help="The model repository to write in.")],
+    name: Annotated[
+        str | None, Option(metavar="TEXT", help="The model's name. [default: the study's]")
+    ] = None,
+    via: Annotated[
+        str,
+        Option(metavar="WAY", help="Triton's `native` back end, or its `python` one with load.py."),
+    ] = "auto",
+) -> None:
+    """Write a study's engine as a model for Triton Inference Server."""
+    from routetune.cli.export import export
+
+    export(study, triton, name, via)
+
+
 def main() -> None:
     words = sys.argv[1:]
     cut = words.index("--") if "--" in words and words[0] in _RUN_SNAKEMAKE else len(words)
