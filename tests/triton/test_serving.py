@@ -1,11 +1,13 @@
-"""A real Triton serves the exports. ROUTETUNE_TRITON names its folder, with bin/ and backends/."""
+"""A real Triton serves the exports. ROUTETUNE_TRITON names its folder, with bin/ and backends/.
+
+The server takes onnxruntime and openvino from the first python3 on the PATH.
+"""
 
 import json
 import os
 import runpy
 import socket
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -42,8 +44,7 @@ def served(repository):
     flags = [f"--model-repository={repository}", f"--backend-directory={home / 'backends'}"]
     flags += ["--http-address=127.0.0.1", f"--http-port={port}", "--allow-grpc=0"]
     command = [home / "bin/tritonserver", *flags, "--allow-metrics=0"]
-    packages = {"PYTHONPATH": os.pathsep.join(p for p in sys.path if p.endswith("-packages"))}
-    with subprocess.Popen(command, env=os.environ | packages) as server:
+    with subprocess.Popen(command) as server:
         try:
             while True:
                 assert server.poll() is None, "the server did not start"
@@ -64,7 +65,7 @@ def infer(ask, name, **inputs):
     ]
     answer = ask(f"models/{name}/infer", {"inputs": given})
     if "error" in answer:
-        return answer["error"]
+        raise RuntimeError(answer["error"])
     return {one["name"]: np.reshape(one["data"], one["shape"]) for one in answer["outputs"]}
 
 
@@ -90,7 +91,8 @@ def test_the_served_outputs_are_the_engines(tmp_path):
             engine = engines[name]
             wanted = engine({"x": X})["y"] if "ov" in name else engine.run(None, {"x": X})[0]
             assert np.array_equal(infer(ask, name, x=X)["y"].astype(np.float32), wanted), name
-        assert "batch-size must be <= 8" in infer(ask, "plain", x=np.tile(X, (2, 1)))
+        with pytest.raises(RuntimeError, match="batch-size must be <= 8"):
+            infer(ask, "plain", x=np.tile(X, (2, 1)))
         for name in ("scaled", "ovscaled"):
             outputs = infer(ask, name, x=X, by=np.array([2.0]))
             assert np.allclose(outputs["y"], 2 * X + 5) and outputs["less"].tolist() == [-2]

@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
+from routetune.cli.export import export
 from tests import models
 from tests.project import ROOT, thorough
 
@@ -33,6 +34,12 @@ def test_onnxruntime_is_the_default_without_a_gpu_and_its_engine_loads(mlp):
     assert fused["timing"]["default"]["median_ms"] > 0
 
     best = (mlp.folder / mlp.study["engine"]).parent
+    assert '/best/load.py")["load"]()' in output and "report    results/report.html" in output
+    assert "It needs real samples (--inputs samples/), an accuracy limit" in output
+    export(best, mlp.folder / "repository", "m")
+    assert (mlp.folder / "repository/m/1/model.onnx").read_bytes() == (
+        best / "model.onnx"
+    ).read_bytes()
     session = runpy.run_path(str(best / "load.py"))["load"]()
     assert session.run(None, {"x": np.ones((4, 32), np.float32)})[0].shape == (4, 32)
     assert "Nothing to be done" in mlp.run()

@@ -78,7 +78,8 @@ def test_a_policy_is_applied_to_new_weights_with_one_build_or_refused(net):
 
     applied = {"mode": "normal", "policy": "results/net/policy.json"}
     output = net.run(model=save(net, "retrained", seed=1), **applied)
-    assert "policy.json is applied" in output
+    assert "policy.json is applied" in output and "the default route" not in output
+    assert "the policy results/net/policy.json: " in output and "operators run in INT8" in output
     assert net.study["builds"] == 1 and 0 < net.study["accuracy"]["loss"] < 0.01
     built = [node.op_type for node in onnx.load(net.folder / net.study["engine"]).graph.node]
     assert built.count("DynamicQuantizeMatMul") == 4 and built.count("ReduceMax") == 1

@@ -81,6 +81,7 @@ def test_a_winner_that_fails_on_a_held_out_sample_gives_way_to_a_safer_one(proje
     assert (accuracy["samples"], accuracy["held_out"]) == (12, 6)
     assert accuracy["bound"]["most"] >= 1 - 0.05 ** (1 / 6)
     assert "It rests on 12 samples, of which 6 were held out" in output
+    assert "it passed the search's check, but with the held-out samples, output" in output
 
     np.savez(project.folder / "samples/new.npz", x=normal(50, 64, WIDTH))
     project.run(budget={"builds": 1})

@@ -72,7 +72,7 @@ def write_config(model: str, options: Sequence[str], output: Path, force: bool) 
         arrays=", ".join(f"{json.dumps(port.name)}: ..." for port in ports),
     )
     write_text(output, text)
-    names = ", ".join(f"'{name}'" for name in unset)
+    names = ", ".join(f"'{name}'" for name in unset) if len(unset) < 6 else f"{len(unset)} inputs"
     first = f"Set the sizes that you will serve for {names}, then run" if names else "Run"
     say(f"Wrote {output}. {first}: {command}")
 
