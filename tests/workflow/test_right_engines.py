@@ -69,11 +69,12 @@ def test_a_winner_that_fails_on_a_held_out_sample_gives_way_to_a_safer_one(proje
     routes = "-precision=[keep|int8|int8_rows]"
     study(project, product(), samples, accuracy=COS, routes=routes, search="fast")
     project.config["constraints"] = ["-precision != int8_rows"]
-    project.run()
+    output = project.run()
     if project.statuses["-precision=int8"] == "ok":
         pytest.skip("int8 is no faster here, so it never led")
     (refuted,) = (row for row in project.trials if row["status"] == "inaccurate")
     assert f"row [5] on sample {odd} ({odd}.npz)" in refuted["reason"]
+    assert "it passed the search's check, but with the held-out samples, output" in output
 
     output = project.run(constraints=[])
     assert worst_row(project, with_a_quiet_row(normal(99, 64, WIDTH))) < 0.14
@@ -81,7 +82,6 @@ def test_a_winner_that_fails_on_a_held_out_sample_gives_way_to_a_safer_one(proje
     assert (accuracy["samples"], accuracy["held_out"]) == (12, 6)
     assert accuracy["bound"]["most"] >= 1 - 0.05 ** (1 / 6)
     assert "It rests on 12 samples, of which 6 were held out" in output
-    assert "it passed the search's check, but with the held-out samples, output" in output
 
     np.savez(project.folder / "samples/new.npz", x=normal(50, 64, WIDTH))
     project.run(budget={"builds": 1})

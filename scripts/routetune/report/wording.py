@@ -68,7 +68,8 @@ def _precision(layout: Layout, kinds: Sequence[str]) -> list[str]:
             "SmoothQuant": sum(kind.smooth for kind in own),
             "per-token scaling": sum(kind.rows for kind in own),
         }
-        extras = " and ".join(f"{n} with {name}" for name, n in helped.items() if n)
+        shares = (f"{n} " * (n < count) + f"with {name}" for name, n in helped.items() if n)
+        extras = " and ".join(shares)
         subject = f"{count}" if lines else f"{count} of the {total} heavy operators"
         if count == total:
             subject = f"All {total} heavy operators" if total > 1 else "The one heavy operator"
