@@ -59,11 +59,18 @@ def test_init_and_the_error_suggest_a_mask_that_fits(tmp_path, export):
         ("past_sequence_length:[0:64:64],sequence_length:3", {(0, 3, 3), (64, 3, 67)}),
         (f"input_ids:1x2,{KEY}:1x2x16x4", {(16, 2, 18)}),
         ("past_sequence_length:7,attention_mask:1x8", {(7, 1, 8)}),
+        ("attention_mask:1x65", {(64, 1, 65)}),
     ],
 )
 def test_the_mask_follows_the_sizes_that_are_given(tmp_path, export, options, expected):
     model = decoder(*export)
     assert lengths(model, written(model, tmp_path, options)) == expected
+
+
+def test_sizes_without_names_fit_a_given_mask(tmp_path):
+    model = decoder(None, None, None)
+    shapes = written(model, tmp_path, "attention_mask:2x9,input_ids:2x3")
+    assert lengths(model, shapes) == {(6, 3, 9)}
 
 
 def test_the_mask_follows_an_edit_of_the_config(tmp_path):

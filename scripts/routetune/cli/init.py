@@ -111,11 +111,17 @@ def _by_dimension(ports: Sequence[Port], given: Json) -> tuple[list[str], list[s
     own = {port.name: given[port.name] for port in ports if port.name in given}
     learned = sizes_in(ports, _settled(ports, own))
     unset = [name for name in free_names(ports) if name not in given and name not in learned]
-    shapes = placeholders(ports, _settled(ports, given | dict.fromkeys(unset, "1")))
+    sizes = dict.fromkeys(unset, 1)
+    settled = _settled(ports, given | sizes)
+    if (mask := mask_of(ports)) and mask.terms[0] in sizes and mask.port.name in settled:
+        tokens = placeholders(ports, settled)[mask.tokens.name][1]  # a given mask sets the past
+        sizes[str(mask.terms[0])] = max(settled[mask.port.name][1] - tokens, 0)
+    shapes = placeholders(ports, settled)
     lines = ["  # A dimension's name sets it in every input. It takes a size, or min, opt and max."]
     lines += [f"  {_quoted(name)}: {_shape(given[name])}" for name in given if name not in own]
-    lines += [f"  {_quoted(name)}: 1  # put your size" for name in unset]
-    return lines + [_line(port, given, shapes[port.name], False) for port in ports], unset
+    lines += [f"  {_quoted(name)}: {sizes[name]}  # put your size" for name in unset]
+    lines += [_line(port, given, shapes[port.name], port.name not in settled) for port in ports]
+    return lines, unset
 
 
 def _shape(given: str) -> str:
@@ -131,7 +137,7 @@ def _line(port: Port, given: Json, sizes: Shape, is_open: bool) -> str:
     if dims is None:
         return f"  # {name}: 1x1  # {note}: give its shape"
     shape = written(sizes)
-    if is_open:
+    if is_open and dims:
         return f"  {name}: {_quoted(shape)}  # {note}: put your sizes for the open ones"
     if any(isinstance(dim, str) for dim in dims):
         return f"  # {name} ({note}) takes its sizes from the other inputs"

@@ -77,13 +77,20 @@ def free_names(ports: Sequence[Port]) -> list[str]:
 
 def placeholders(ports: Sequence[Port], known: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
     """Shapes that fit together, with 1 for each size that is still open."""
-    ones = dict.fromkeys([*names_of(ports), "?"], 1) | sizes_in(ports, known)
+    sizes = sizes_in(ports, known)
+    ones = dict.fromkeys([*names_of(ports), "?"], 1) | sizes
     shapes = {
         port.name: list(known.get(port.name) or [size_of(d, ones) or 0 for d in port.dims or ()])
         for port in ports
     }
-    if (mask := mask_of(ports)) and mask.port.name not in known:
-        shapes[mask.port.name][1] = shapes[mask.cache.name][-2] + shapes[mask.tokens.name][1]
+    if not (mask := mask_of(ports)):
+        return shapes
+    length, tokens = shapes[mask.port.name], shapes[mask.tokens.name][1]
+    if mask.port.name not in known:
+        length[1] = shapes[mask.cache.name][-2] + tokens
+    elif size_of(mask.terms[0], sizes) is None:
+        for port in (p for p in ports if p.dims == mask.cache.dims and p.name not in known):
+            shapes[port.name][-2] = max(length[1] - tokens, 0)
     return shapes
 
 

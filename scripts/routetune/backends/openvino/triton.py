@@ -15,6 +15,8 @@ from routetune.model.case import Case
 
 _PASSED_ON = ("PERFORMANCE_HINT", "INFERENCE_NUM_THREADS", "NUM_STREAMS")
 _PRECISION, _GROUP = "INFERENCE_PRECISION_HINT", "DYNAMIC_QUANTIZATION_GROUP_SIZE"
+# Releases that do not know the second ignore it without a word, so nothing may rest on it.
+_HINTS = {"bf16": {"HINT_BF16": "YES"}, "f32": {_PRECISION: "FP32"}}
 _KV_CACHE = "KV_CACHE_PRECISION"  # of models with state, which no ONNX model has
 
 
@@ -61,7 +63,7 @@ def _native(engine: Delivered, interface: Interface, model: Any, tuned: Json) ->
         inputs,
         outputs,
         batching,
-        parameters=parameters | ({"HINT_BF16": "YES"} if options[_PRECISION] == "bf16" else {}),
+        parameters=parameters | _HINTS.get(options[_PRECISION], {}),
         notes=notes,
         risks=risks,
         faults=faults,
@@ -69,21 +71,21 @@ def _native(engine: Delivered, interface: Interface, model: Any, tuned: Json) ->
 
 
 def _of_numerics(options: Json, model: Any, tuned: Json) -> tuple[list[str], list[str]]:
-    """The risks and the faults. Triton leaves both of these options to OpenVINO's defaults."""
+    """The risks and the faults. Triton may leave both of these options to OpenVINO's defaults."""
     core, risks, faults = ov.Core(), list[str](), list[str]()
     if (wanted := options[_PRECISION]) != "bf16":
         usual = core.get_property("CPU", _PRECISION).get_type_name()
         here = tuned["device"] == processor()
         is_wrong = usual != wanted if here else wanted != "f32"
         (faults if is_wrong else risks).append(
-            f"It cannot be told to compute in {wanted}, and OpenVINO's own choice is bf16 on a "
-            "processor that has it."
+            f"Not all its releases can be told to compute in {wanted}, and OpenVINO's own choice "
+            "is bf16 on a processor that has it."
         )
     constants = (node for node in model.get_ops() if node.get_type_name() == "Constant")
     types = (node.get_output_element_type(0).get_type_name() for node in constants)
     packed = not {"i8", "u8", "i4", "u4"}.isdisjoint(types)
     if packed and options[_GROUP] != str(core.get_property("CPU", _GROUP)):
-        faults.append(f"It cannot set {_GROUP} to {options[_GROUP]}, which changes the rounding.")
+        faults.append(f"It cannot set {_GROUP} to {options[_GROUP]}, which sets the rounding.")
     if tuned["needs_wide_sums"]:
         risks.append("Its 8-bit sums would overflow on a processor without VNNI.")
     return risks, faults

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from routetune.backends.tensorrt.triton import serving_of
@@ -11,6 +12,8 @@ from routetune.backends.trtexec.command import Command
 from routetune.backends.trtexec.plugins import found_by_loader
 from routetune.errors import ConfigError
 from routetune.files import Json, file_digest
+from routetune.model.graph import Port, inputs_of
+from routetune.model.source import parse_model
 
 _REFUSED = {
     "--stripWeights": "its engine has no weights until it is refitted",
@@ -40,7 +43,7 @@ def serving_of_command(engine: Delivered, command: Command, digests: list[list[s
                 f"{path} is missing, or has changed since it was tuned. Export from the directory "
                 "of the run, or tune again."
             )
-    interface = Interface(model, _shapes(command))
+    interface = Interface(model, _shapes(command, inputs_of(parse_model(model))))
     serving = serving_of(engine, interface, plugins, command.value("--noCudaGraph") is None, [])
     notes = ["The engine loads only with the TensorRT and the GPU model that built it."]
     unmatched = (flag for flag in _UNMATCHED if command.value(flag) is not None)
@@ -57,13 +60,17 @@ def _plugins(command: Command) -> dict[str, Path]:
     return {f"plugins/{number:02}-{path.name}": path for number, path in enumerate(paths)}
 
 
-def _shapes(command: Command) -> Json:
-    """As in trtexec, --shapes is the profile where no other flag gives one."""
+def _shapes(command: Command, ports: list[Port]) -> Json:
+    """As in trtexec, --shapes is the profile where no flag gives one, and an open size is 1."""
 
     def given(flag: str) -> dict[str, str]:
         pairs = _SHAPE.findall(",".join(command.values(flag)))
-        return {name.strip("'"): shape.replace("scalar", "[]") for name, shape in pairs}
+        named = {name.strip("'"): shape.replace("scalar", "[]") for name, shape in pairs}
+        stars = {name: shape for name, shape in named.items() if "*" in name}.items()
+        matched = {p.name: shape for p in ports for k, shape in stars if fnmatchcase(p.name, k)}
+        return matched | {port.name: named[port.name] for port in ports if port.name in named}
 
-    usual = given("--optShapes") or given("--shapes")
+    ones = {p.name: [dim if isinstance(dim, int) else 1 for dim in p.dims or ()] for p in ports}
+    usual = ones | (given("--optShapes") or given("--shapes"))
     least, most = usual | given("--minShapes"), usual | given("--maxShapes")
     return {name: {"min": least[name], "opt": usual[name], "max": most[name]} for name in usual}

@@ -7,7 +7,7 @@ import pytest
 from routetune.cli.export import export
 from routetune.errors import ConfigError
 from tests import models
-from tests.triton.exports import config_in
+from tests.backends.triton.exports import config_in
 
 
 def test_a_folder_without_an_engine_is_refused(tmp_path):

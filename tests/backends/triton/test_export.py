@@ -1,6 +1,7 @@
 """What each back end writes for Triton. Every config is read by tritonclient's own schema."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,17 @@ from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.files import read_json, write_json
 from tests import models
+from tests.backends.triton import exports
+from tests.backends.triton.exports import (
+    BATCHES,
+    ODD,
+    Export,
+    config_in,
+    one_node,
+    parameters,
+    tensors,
+)
 from tests.doubles.swap import doubles
-from tests.triton import exports
-from tests.triton.exports import BATCHES, ODD, Export, config_in, one_node, parameters, tensors
 
 ROW = ("TYPE_FP32", [32])
 
@@ -35,6 +44,14 @@ def test_onnxruntime_serves_the_measured_file_with_its_options(tmp_path, capsys)
     for name in export.files():
         assert (export.folder / "1" / name).read_bytes() == (export.engine / name).read_bytes()
     assert "cannot set session.intra_op.allow_spinning to 0" in capsys.readouterr().err
+
+
+def test_onnxruntimes_plugins_go_with_the_engine(tmp_path, plugin):
+    library = plugin("void *RegisterCustomOps(void *options, void *api) { return 0; }")
+    export = Export(tmp_path, one_node("Relu"), shapes=BATCHES, plugins=[library])
+    (path,) = export.write().model_operations.op_library_filename
+    assert Path(path).parent == export.folder / "1"
+    assert Path(path).read_bytes() == Path(library).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +94,7 @@ def test_openvino_is_refused_where_its_outputs_would_differ(tmp_path, capsys):
     route = {"-snippets": "DISABLE"}
     export = Export(tmp_path, models.mlp(), route, backend="openvino", shapes=BATCHES)
     assert export.write().backend == "python"
-    assert "cannot be told to compute in f32" in capsys.readouterr().err
+    assert "can be told to compute in f32" in capsys.readouterr().err
     options = export.engine / "options.json"
     write_json(options, read_json(options) | {"INFERENCE_PRECISION_HINT": "bf16"})
     config = export.write()
@@ -116,7 +133,7 @@ def test_trtexec_is_exported_from_its_flags(tmp_path, capsys):
     model, plugin = models.save(models.mlp(), tmp_path / "m.onnx"), tmp_path / "my ops.so"
     for path in (plugin, tmp_path / "engine.plan"):
         path.write_text("only copied")
-    shapes = ["--minShapes=x:1x32", "--optShapes='x':2x32", "--maxShapes=x:16x32"]
+    shapes = ["--minShapes=x:1x32", "--optShapes='x':2x32", "--maxShapes=*:16x32"]
     folder = tmp_path / "a repository/m"
 
     def export(*flags, then=lambda: None):
@@ -133,6 +150,8 @@ def test_trtexec_is_exported_from_its_flags(tmp_path, capsys):
     command = shlex.split(capsys.readouterr().err.splitlines()[-1])
     assert copy.exists() and command[-1] == f"--backend-config=tensorrt,plugins={copy}"
     assert not export("--noCudaGraph").optimization.cuda.graphs
+    shapes.clear()
+    assert tensors(export().input) == {"x": ("TYPE_FP32", [1, 32])}
     with pytest.raises(ConfigError, match="refitted"):
         export("--stripWeights")
     with pytest.raises(ConfigError, match="has changed since it was tuned"):

@@ -18,8 +18,8 @@ import numpy as np
 import pytest
 
 from tests import models
-from tests.triton import exports
-from tests.triton.exports import BATCHES, ODD, Export
+from tests.backends.triton import exports
+from tests.backends.triton.exports import BATCHES, ODD, Export
 
 pytestmark = pytest.mark.skipif(
     "ROUTETUNE_TRITON" not in os.environ, reason="ROUTETUNE_TRITON names no server"
