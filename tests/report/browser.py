@@ -82,6 +82,18 @@ class Tab:
         self.each(selector, "(node.focus(), node.select())")
         self.call("Input.insertText", text=text)
 
+    def press(self, key):
+        """Tab or Enter, as the keyboard sends it."""
+        code, text = {"Tab": (9, ""), "Enter": (13, "\r")}[key]
+        for kind in ("keyDown", "keyUp"):
+            event = {"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text}
+            self.call("Input.dispatchKeyEvent", **event)
+
+    def pdf(self):
+        """The page, printed on A4."""
+        reply = self.call("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)
+        return base64.b64decode(reply["data"])
+
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 

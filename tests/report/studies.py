@@ -6,10 +6,13 @@ from pathlib import Path
 from random import Random
 
 from routetune.backends import BACKENDS
+from routetune.files import write_json
 from routetune.report.table import COLUMNS
 from routetune.space.route import Route, spell
+from routetune.study.folders import Results
 
 PAGE = Path("results/report.html")
+INDICES = ".trials tbody td:first-child"
 
 
 def trial_file(study, index):
@@ -60,6 +63,39 @@ def study(trials, name="model", **fields):
     summary |= fields
     loading = BACKENDS[summary["backend"]].loading(Path(summary["engine"]))
     return {"study": summary, "trials": trials, "loading": loading}
+
+
+def choice(kind, name, children=(), **place):
+    descriptor = {"backend": "trtexec", "kind": kind, "parameters": {}, "name": name}
+    return {"descriptor": descriptor, "children": list(children)} | place
+
+
+def policy(*parts):
+    write_json(Path("policy.json"), {"format": 1, "model": choice("route", "model", parts)})
+    return "policy.json"
+
+
+def mixed(name="model", **fields):
+    trials = [
+        trial({}, 10, loss=0.0),
+        trial({"-a": "on"}, 8, loss=0.002),
+        trial({"-b": "on"}, 4, "inaccurate", loss=0.5, reason="too far off"),
+        trial({"-c": "on"}, status="failed", reason="crashed"),
+        trial({"-d": "on", "-screened_part": "1"}, 2, eligible=False),
+        trial({"-e": "on"}, 12, loss=0.0),
+    ]
+    return study(trials, name, **fields)
+
+
+def prepared(name, shapes, layout=None, **config):
+    """Writes a study's working files, with no more of a workload than the first release had."""
+    profiles = {key: {"min": dims, "opt": dims, "max": dims} for key, dims in shapes.items()}
+    ports = {"inputs": dict.fromkeys(shapes, "float32"), "outputs": {"y": "float32"}}
+    workload = {"details": ports | {"profiles": profiles} if shapes else {}}
+    workload |= {"layout": layout} if layout else {}
+    run = Results().run_of(name)
+    write_json(run.workload, {"workload": workload})
+    write_json(run.request, {"config": config})
 
 
 def sweep(count, name="model"):

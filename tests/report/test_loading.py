@@ -4,8 +4,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
-
 from routetune.backends import BACKENDS
 from routetune.backends.kernel.table import JSON_FILE
 from routetune.files import write_json
@@ -30,10 +28,12 @@ def test_a_real_runs_page_loads_its_engine(project, tab, monkeypatch):
     page = tab.open(project.results / "report.html")
     assert f"the default route takes {project.study['best_ms']:.4g} ms" in page.texts("h1")[0]
     assert page.texts(".trials .tag") == ["default"]
+    assert page.texts(".subject dd")[0] == "<b> é.onnx"
+    assert page.texts(".inputs td") == ["x generated values", "float32", "4x32", "one shape"]
     assert page.complaints == []
     monkeypatch.chdir(project.folder)
     exec(page.each(".code pre", "node.textContent")[0], names := {})
-    assert names["session"].run(None, {"x": np.ones((4, 32), np.float32)})[0].shape == (4, 32)
+    assert names["session"].run(None, names["inputs"])[0].shape == (4, 32)
 
 
 def test_a_tensorrt_engine_loads(here):

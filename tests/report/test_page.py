@@ -1,34 +1,20 @@
 """The page as a browser shows it."""
 
-from pathlib import Path
-
 from routetune.files import write_json
-from tests.report.studies import PAGE, study, sweep, trial, trial_file
+from tests.report.studies import (
+    INDICES,
+    PAGE,
+    choice,
+    mixed,
+    policy,
+    prepared,
+    study,
+    sweep,
+    trial,
+    trial_file,
+)
 
 HOSTILE = "</script><img/src=x/onerror=alert(1)>\"'<!--{{7*7}}&amp;é"
-INDICES = ".trials tbody td:first-child"
-
-
-def choice(kind, name, children=(), **place):
-    descriptor = {"backend": "trtexec", "kind": kind, "parameters": {}, "name": name}
-    return {"descriptor": descriptor, "children": list(children)} | place
-
-
-def policy(*parts):
-    write_json(Path("policy.json"), {"format": 1, "model": choice("route", "model", parts)})
-    return "policy.json"
-
-
-def mixed(name="model", **fields):
-    trials = [
-        trial({}, 10, loss=0.0),
-        trial({"-a": "on"}, 8, loss=0.002),
-        trial({"-b": "on"}, 4, "inaccurate", loss=0.5, reason="too far off"),
-        trial({"-c": "on"}, status="failed", reason="crashed"),
-        trial({"-d": "on", "-screened_part": "1"}, 2, eligible=False),
-        trial({"-e": "on"}, 12, loss=0.0),
-    ]
-    return study(trials, name, **fields)
 
 
 def test_it_opens_with_the_verdict_and_then_shows_the_evidence(show):
@@ -42,7 +28,8 @@ def test_it_opens_with_the_verdict_and_then_shows_the_evidence(show):
     ]
     assert page.texts(".accuracy dd") == ["0.002", "Within the limit of 0.01"]
     assert page.texts("h2") == [
-        *("Load the engine", "By shape", "The knobs that mattered", "Best time against builds"),
+        *("What was measured", "Load the engine", "By shape", "The knobs that mattered"),
+        "Best time against builds",
         *("The finalists, timed again", "Speed against accuracy loss", "Precision by part"),
         *("Failures by cause", "Trials", "Environment"),
     ]
@@ -92,6 +79,7 @@ def test_names_stay_text(show):
     operator = choice("operator", HOSTILE, operator=HOSTILE, output=HOSTILE, knob=HOSTILE)
     shape = {"shape": HOSTILE, "weight": 1, "baseline_ms": 10, "best_ms": 5, "speedup": 2}
     named = {"environment": {"device": HOSTILE}, "engine": HOSTILE, "shapes": [shape]}
+    prepared("model", {HOSTILE: [1]}, model=HOSTILE, inputs=[HOSTILE])
     page = show(
         study(trials, policy=policy(choice("part", "keep", [operator])), **named),
         mixed(HOSTILE),
@@ -100,8 +88,17 @@ def test_names_stay_text(show):
     assert page.texts("img, [onerror]") == []
     for place in (
         *(".comparison a", ".study > summary", ".notice b", ".notice pre", ".device", ".shapes"),
-        *(".route", ".knobs", "circle title", ".parts", ".cause", ".causes pre", ".changes"),
-        *(".trials small", ".environment"),
+        *(
+            ".route",
+            ".knobs",
+            "circle title",
+            ".parts",
+            ".low",
+            ".cause",
+            ".causes pre",
+            ".changes",
+        ),
+        *(".trials small", ".environment", ".subject dd", ".inputs", ".comparison small"),
     ):
         assert any(HOSTILE in text for text in page.texts(place)), place
 

@@ -1,14 +1,17 @@
 """What the sections work out from the trials."""
 
+import ast
 from pathlib import Path
 
 import pytest
 
+from routetune.backends import BACKENDS
 from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
+from routetune.report.page.subject import Input, Subject
 from tests.report.studies import study, sweep, trial
 
 
@@ -102,3 +105,18 @@ def test_an_axis_holds_its_values_and_has_a_few_ticks(values):
     assert all(0 < axis.at(value) < 100 for value in values)
     assert all(0 <= axis.at(tick) <= 100 for tick in axis.ticks)
     assert 2 <= len(axis.ticks) <= 7
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tensorrt"])
+def test_a_snippet_names_each_input_that_must_be_given(backend):
+    name, shapes = 'say "\\\n\U0001f600', {"opt": [2, 3]}
+    subject = Subject(
+        inputs=[Input(name, "int64", shapes, False), Input("spare", "bool", {}, False)]
+    )
+    code = subject.snippet(BACKENDS[backend].loading(Path("best/engine"))["code"])
+    tree = ast.parse(code)
+    assert "spare" not in code and "{name: array}" not in code
+    if backend == "tensorrt":  # its snippet has no call to fill in
+        assert code.endswith(": int64 [2, 3]")
+    else:
+        assert ast.literal_eval(tree.body[-1].value.keys[0]) == name

@@ -25,6 +25,7 @@ class Effect:
     bounds: tuple[float, float] | None
     chosen: bool  # whether the winner has it
     uncredited: bool = False  # whether it has it, but no gain showed when that was tested
+    credited: bool = False  # whether its gain survived building again
 
     @property
     def size(self) -> float:
@@ -35,14 +36,29 @@ class Effect:
         within = self.bounds and self.bounds[0] <= 1 <= self.bounds[1]
         return self.size >= _LEAST and not within and not self.uncredited
 
+    @property
+    def mattered(self) -> bool:
+        return self.clear or (self.credited and self.size >= _LEAST)
+
 
 @dataclass(frozen=True)
 class Effects:
-    shown: list[Effect]  # the best first
-    smaller: int  # clear ones that found no room
-    unclear: int
+    shown: list[Effect]  # all that mattered or that the winner has, the best first
+    unclear: int  # how many others there are
     axis: Axis
     scaled: bool  # whether the credited ones were made to agree with the verdict
+
+    @property
+    def rows(self) -> tuple[list[Effect], list[Effect]]:
+        """Those that mattered: the few to see first, and the smaller ones."""
+        rows = [effect for effect in self.shown if effect.mattered]
+        first = sorted(rows, key=lambda effect: (not effect.chosen, -effect.size))[:_MOST_SHOWN]
+        return [row for row in rows if row in first], [row for row in rows if row not in first]
+
+    @property
+    def idle(self) -> dict[str, str]:
+        """The winner's changes that were not seen to matter."""
+        return {k: v for e in self.shown if not e.mattered for k, v in e.changes.items()}
 
 
 def effects(study: Study) -> Effects | None:
@@ -50,15 +66,9 @@ def effects(study: Study) -> Effects | None:
     if not seen:
         return None
     found, scaled = _as_in_the_verdict(study.summary, seen)
-    ranked = sorted(
-        (effect for effect in found if effect.clear or effect.chosen),
-        key=lambda effect: (not effect.clear, not effect.chosen, -effect.size),
-    )
-    shown, rest = sorted(ranked[:_MOST_SHOWN], key=lambda e: e.ratio), ranked[_MOST_SHOWN:]
-    smaller = sum(effect.clear for effect in rest)
-    ends = (end for effect in shown for end in (effect.ratio, *(effect.bounds or ())))
-    unclear = len(found) - len(shown) - smaller
-    return Effects(shown, smaller, unclear, Axis.around([1, *ends]), scaled)
+    shown = sorted((e for e in found if e.mattered or e.chosen), key=lambda effect: effect.ratio)
+    ends = (end for e in shown if e.mattered for end in (e.ratio, *(e.bounds or ())))
+    return Effects(shown, len(found) - len(shown), Axis.around([1, *ends]), scaled)
 
 
 def _as_in_the_verdict(summary: Summary, found: list[Effect]) -> tuple[list[Effect], bool]:
@@ -79,13 +89,16 @@ def _as_in_the_verdict(summary: Summary, found: list[Effect]) -> tuple[list[Effe
     covered = {knob for effect in shares for knob in effect.changes} == credited.keys()
     total = sum(math.log(effect.ratio) for effect in shares)
     if len(shares) < 2 or not covered or total > -_LEAST:  # the search cannot share it out
-        return [*others, Effect(credited, ratio, (ends[0], ends[1]), chosen=True)], True
+        return [
+            *others,
+            Effect(credited, ratio, (ends[0], ends[1]), chosen=True, credited=True),
+        ], True
 
     def scaled(effect: Effect) -> Effect:
         share = math.log(effect.ratio) / total
         own = [end * ratio**share / effect.ratio for end in effect.bounds or ()]
         bounds = [*own, *(end**share for end in ends)]  # both the share and the whole are uncertain
-        return replace(effect, ratio=ratio**share, bounds=(min(bounds), max(bounds)))
+        return replace(effect, ratio=ratio**share, bounds=(min(bounds), max(bounds)), credited=True)
 
     return [*others, *map(scaled, shares)], True
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -16,13 +17,16 @@ from routetune.report.page.axis import Axis
 from routetune.report.page.causes import causes
 from routetune.report.page.effects import effects
 from routetune.report.page.paths import Paths
+from routetune.report.page.precision import precision
 from routetune.report.page.scatter import progress, tradeoff
 from routetune.report.page.study import Study
-from routetune.report.page.tables import finalists, listing, precision
+from routetune.report.page.subject import subject_of
+from routetune.report.page.tables import finalists, listing
 from routetune.report.records import Contest, Failure, Findings
 from routetune.space.route import spell
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_RUNS = ".runs"  # the studies' working files, among the results
 _SECTIONS = (causes, effects, finalists, listing, precision, progress, tradeoff)
 
 
@@ -36,14 +40,14 @@ def write_page(
     paths = Paths()
     studies = [_study(one, paths, results) for one in published]
     ends = [end for study in studies for end in study.summary["speedup_interval"]]
-    script = _asset("page.js")
+    script = _asset("trials.js", "page.js")
     template = _environment(paths).get_template("page.html")
     page = template.render(
         studies=studies,
         contests=[(contest, describe_contest(contest).splitlines()[0]) for contest in contests],
         errors={failure["name"]: failure["error"] for failure in failures},
         speedups=Axis.around([1, *ends]),
-        style=_asset("page.css"),
+        style=_asset("page.css", "charts.css", "media.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         today=date.today(),
@@ -57,7 +61,8 @@ def _study(published: Findings, paths: Paths, results: Path) -> Study:
     read = {"engine": published["study"]["engine"], "policy": published["study"]["policy"]}
     summary = paths.hidden(published["study"]) | read
     folder = results / published["study"]["name"]
-    return Study(summary, paths.hidden(published["trials"]), folder, published["loading"])
+    subject = subject_of(results / _RUNS / published["study"]["name"])
+    return Study(summary, paths.hidden(published["trials"]), folder, published["loading"], subject)
 
 
 def _environment(paths: Paths) -> Environment:
@@ -76,11 +81,19 @@ def _environment(paths: Paths) -> Environment:
         "sentence": lambda study: describe(study.summary).splitlines()[0],
     }
     environment.filters |= {"figure": _figure, "counted": _counted, "spell": spell}
+    environment.filters |= {
+        "setting": lambda value: _setting(paths.hidden(value)),
+        "shape": lambda sizes: "x".join(map(str, sizes)) or "scalar",
+    }
     return environment
 
 
-def _asset(name: str) -> Markup:
-    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
+def _asset(*names: str) -> Markup:
+    return Markup("".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names))
+
+
+def _setting(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _figure(value: float, digits: int = 4) -> str:

@@ -1,11 +1,12 @@
 """One study's summary and trials, with what several sections ask of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import cast
 
 from routetune.report.caveats import UNSTEADY
+from routetune.report.page.subject import Subject
 from routetune.report.records import Row, Snippet, Summary
 from routetune.space.precision import SCREEN
 
@@ -16,6 +17,7 @@ class Study:
     trials: list[Row]
     folder: Path  # of its result files
     loading: Snippet
+    subject: Subject = field(default_factory=Subject)
 
     @cached_property
     def default(self) -> Row:
@@ -43,7 +45,9 @@ class Study:
         return max(ratio, 1 / ratio) > UNSTEADY
 
     def role(self, trial: Row | None) -> str:
-        return "default" if trial is self.default else "winner" if trial is self.winner else ""
+        if trial is self.default:
+            return "applied" if self.summary["mode"] == "normal" else "default"
+        return "winner" if trial is self.winner else ""
 
 
 def time_of(trial: Row) -> float:

@@ -1,18 +1,14 @@
-"""The sections that are tables: the finalists' timings, the precisions, and every trial."""
+"""The sections that are tables: the finalists' timings and every trial."""
 
-from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import quantiles
 
-from routetune.files import Json, read_json_if_whole
 from routetune.report.page.axis import Axis
 from routetune.report.page.study import Study, standing, time_of
 from routetune.report.records import Row
-from routetune.schemas import problem
 from routetune.space.route import spell
 
-_LONGEST_REASON = 400  # the trial's own file has all of it
+_LONGEST_REASON = 400
 
 
 @dataclass(frozen=True)
@@ -47,23 +43,6 @@ def finalists(study: Study) -> Finalists | None:
     return Finalists(paired, selection, axis)
 
 
-@dataclass(frozen=True)
-class Precision:
-    parts: dict[int, Json]  # by number, the policy's choices for those that are tunable
-    kinds: Counter[str]  # how many operators have each
-
-
-def precision(study: Study) -> Precision | None:
-    path = study.summary["policy"]
-    policy = read_json_if_whole(Path(path)) if path else None
-    if policy is None or problem("policy", policy):
-        return None
-    parts = {n: part for n, part in enumerate(policy["model"]["children"]) if part["children"]}
-    operators = (one for part in parts.values() for one in part["children"])
-    kinds = Counter(one["descriptor"]["name"] for one in operators)
-    return Precision(parts, kinds) if parts else None
-
-
 def listing(study: Study) -> list[list[object]]:
     """Data for the page's script: a cell for each heading, then the trial's role and reason."""
     default_ms = time_of(study.default)
@@ -79,10 +58,16 @@ def listing(study: Study) -> list[list[object]]:
             _short(trial["engine_bytes"] and trial["engine_bytes"] / 1e6),
             spell(trial["changes"]),
             study.role(trial),
-            trial["reason"][:_LONGEST_REASON],
+            _reason(trial),
         ]
         for trial in study.trials
     ]
+
+
+def _reason(trial: Row) -> str:
+    if len(reason := trial["reason"]) <= _LONGEST_REASON:
+        return reason
+    return f"{reason[:_LONGEST_REASON]}… The rest is in routes/{trial['index']}.json."
 
 
 def _short(value: float | None) -> float | None:
