@@ -6,17 +6,7 @@ from routetune.files import write_json
 from routetune.space.route import spell
 from tests import models
 from tests.report.paper import squeezed, text_of
-from tests.report.studies import (
-    INDICES,
-    PAGE,
-    choice,
-    mixed,
-    policy,
-    prepared,
-    study,
-    trial,
-    trial_file,
-)
+from tests.report.studies import INDICES, choice, mixed, policy, prepared, study, trial, trial_file
 from tests.workflow.test_onnx_models import QUICK
 
 LONG = {f"-optimizer:AVeryLongNameOfAFusionThatDoesNotFitOnAPhone{n}": "off" for n in range(18)}
@@ -52,7 +42,7 @@ def test_paper_has_what_is_folded_filtered_or_on_a_later_page(show):
     for name in ("first", "second"):
         for text in (spell(LONG | {"-last": name}), f"the last words of {name}", f"{name}.onnx"):
             assert squeezed(text) in printed
-    for text in (TENSOR, "logits", "-n=v21", "1x12x128x73", "0.00013"):
+    for text in (TENSOR, "logits", "-n=v21", "1x12x128x73", "0.00013", "Loss1.30e-4"):
         assert printed.count(text) >= 2, text
     assert printed.count(squeezed(REASON)) >= 2 * 22
     assert page.run("document.body.innerText") == screen
@@ -166,7 +156,7 @@ def test_a_real_run_of_several_studies_prints_each_with_its_inputs(project, tab,
     lengths = {"min": "1x4", "opt": "2x16", "max": "4x64"}
     text = {"model": "text.onnx", "shapes": {"ids": lengths, "mask": lengths}}
     project.run(model=["cnn.onnx", text], budget={"builds": 3}, timing=QUICK)
-    page = tab.open(project.folder / PAGE, width=390)
+    page = tab.open(project.results / "report.html", width=390)
     assert page.texts(".comparison small") == [
         *("cnn.onnx: x 1x16x8x8", "text.onnx: ids 2x16, mask 2x16")
     ]
