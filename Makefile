@@ -6,14 +6,18 @@ BIN := $(VENV)/bin
 # The tests start thousands of interpreters, each of which would otherwise compile the package.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 CONDA ?= $(or $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool)))),conda)
+HAS_GPU := $(BIN)/python -c 'from routetune.backends.install.plan import this_machine as m; exit(not m())'
 OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 
 .PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu proof bench
 
 # Where there is a GPU, `backend: auto` picks TensorRT, so install the one that suits the machine.
-run: $(VENV)/.installed-base
+# Elsewhere both CPU back ends compete, unless the config has a say in the choice.
+run: $(VENV)/.installed-openvino
 	@$(BIN)/python -m routetune.backends.install
-	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host
+	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host \
+	  $$(grep -qE '^(backend|kernel|trtexec):' config/config.yaml || $(HAS_GPU) || \
+	    echo '--config backend=[onnxruntime,openvino]')
 
 test: pocl
 	@$(MAKE) --no-print-directory --jobs 2 lint qemu
@@ -70,5 +74,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
