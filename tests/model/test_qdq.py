@@ -1,7 +1,10 @@
 """Where a GPU's graph gets Q/DQ, and with which ranges."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from onnx.numpy_helper import to_array
 
 from routetune.measure.settings import Accuracy
 from routetune.model.parts.flow import Flow
@@ -11,7 +14,7 @@ from routetune.model.precision.layout import layout_of
 from routetune.model.precision.meter import Meter
 from routetune.model.precision.sensitivity import analyze
 from routetune.space.candidates import candidate_lists
-from tests import gpu_models
+from tests import gpu_models, models
 from tests.gpu_models import WIDTH, Net
 from tests.model.test_precision import GPU, distance, lowered, operators
 
@@ -37,6 +40,17 @@ def test_equal_parts_share_a_placement_knob(tmp_path):
     assert [counts("off", "off"), counts("on", "off"), counts("off", "on")] == [
         *((3 * 6, 0), (3 * 8, 0), (3 * 6, 3 * 2))
     ]
+
+
+@pytest.mark.parametrize("on_cpu, types", [(True, ["int8", "uint8"]), (False, ["int8", "int8"])])
+def test_what_is_never_negative_is_unsigned_on_a_cpu(tmp_path, on_cpu, types):
+    model, samples = models.cnn(), [{"x": models.weight(n, 1, 16, 8, 8)} for n in range(2)]
+    route = {one.knob: "int8" for part in layout_of(model, GPU).parts for one in part.operators}
+    graph = lowered(model, replace(GPU, kinds=("int8",), on_cpu=on_cpu), route, samples, tmp_path)
+    stored = {tensor.name: to_array(tensor) for tensor in graph.graph.initializer}
+    pairs = [n for n in graph.graph.node if n.op_type == "QuantizeLinear"]
+    assert [stored[n.input[2]].dtype.name for n in pairs if n.input[0] in ("x", "r0")] == types
+    assert distance(model, graph, samples) < 0.05
 
 
 def test_a_patch_embedding_writes_eight_bits(tmp_path):

@@ -19,7 +19,8 @@ from routetune.model.precision.reach import shares_of
 from routetune.model.precision.target import Target
 from routetune.model.prepare import prepare_case
 
-_GRAPHS = 2  # raise it when a route comes to another graph for a compiler of Q/DQ than it did
+# Raise one when a route comes to another graph for a compiler of Q/DQ than it did.
+_GPU_GRAPHS, _CPU_GRAPHS = 2, 3
 
 
 def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: bool) -> Workload:
@@ -38,6 +39,7 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
     cpu = Cpu(scratch, case.plugins if target.runtime_plugins else (), settings.threads)
     flow = Flow(model)
     layout = layout_of(model, target, {} if target.on_cpu else _shapes(case, flow, cpu))
+    graphs = _CPU_GRAPHS if target.on_cpu else _GPU_GRAPHS
     tunes = settings.mode == "tuning"
     return Workload(
         identity={
@@ -47,7 +49,7 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
             "accuracy": [accuracy.atol, accuracy.rtol, accuracy.reference],
         }
         | ({"ignore": sorted(set(accuracy.ignore))} if accuracy.ignore else {})
-        | ({"graphs": _GRAPHS} if target.inputs_only else {}),
+        | ({"graphs": graphs} if target.inputs_only else {}),
         files=[*case.sources, *case.plugins],
         algorithm=accuracy.metric,
         threshold=accuracy.threshold,

@@ -12,7 +12,6 @@ from routetune.model.tensors import Array
 # whose range need not be known beforehand.
 _DROPPED_BITS = 17
 _BINS = 1 << (31 - _DROPPED_BITS)
-_LEVELS = 127
 _SHARES = np.geomspace(1, 1 / 4, 49)  # of the peak
 
 
@@ -22,11 +21,11 @@ def histogram(array: Array) -> Array:
     return np.bincount(bits >> _DROPPED_BITS, minlength=_BINS)
 
 
-def best_share(counts: Array, peak: float) -> float:
+def best_share(counts: Array, peak: float, levels: int = 127) -> float:
     """The share of the peak that the range should reach."""
     (bins,) = np.nonzero(counts)
     middles = (2 * bins + 1 << _DROPPED_BITS - 1).astype(np.int32).view(np.float32)
     sizes, limits = np.minimum(middles, peak).astype(float), peak * _SHARES[:, None]
-    rounding = np.minimum((limits / _LEVELS) ** 2 / 12, sizes**2)
+    rounding = np.minimum((limits / levels) ** 2 / 12, sizes**2)
     errors = np.where(sizes > limits, (sizes - limits) ** 2 + rounding, rounding)
     return float(_SHARES[np.argmin(errors @ counts[bins])])

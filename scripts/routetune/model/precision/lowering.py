@@ -77,9 +77,10 @@ class Lowering:
         flow, wanted = weights_second(Flow(self._recent_enough(model, wanted)), wanted)
         floats = wanted.floats
         if wanted.quantized and self._target.inputs_only:
-            seven_bits = self._target.on_cpu and quantizers.products_overflow()
+            on_cpu = self._target.on_cpu
+            seven_bits = on_cpu and quantizers.products_overflow()
             values, constant = self._prober(flow).values, partial(self._constant, flow)
-            paired, added = with_qdq(flow, wanted, values, constant, seven_bits)
+            paired, added = with_qdq(flow, wanted, values, constant, seven_bits, unsigned=on_cpu)
             flow, floats = Flow(paired), floats | added
         elif pieces := self._quantized(flow, wanted.quantized):
             flow = Flow(_replaced(flow, pieces))

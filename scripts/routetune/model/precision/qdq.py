@@ -6,6 +6,7 @@ the 16-bit type that the graph around them gets.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -22,7 +23,7 @@ from routetune.model.precision.smoothing import channel_peaks, smoothing_factors
 from routetune.model.tensors import Array, Tensors, dtype_named
 from routetune.space.precision import KEEP, KINDS, Kind
 
-_LARGEST = {"int8": 127, "int4": 7, "float8_e4m3fn": 448}
+_LARGEST = {"int8": 127, "uint8": 255, "int4": 7, "float8_e4m3fn": 448}
 # FP8 is as precise over 15 octaves, so two of them go to inputs that are larger than the samples.
 _FP8_HEADROOM = 4
 _SUBNORMAL_BITS = 4  # the fewest that a tensor's largest scale may be left with
@@ -34,10 +35,14 @@ def with_qdq(
     values: Callable[[Collection[str]], Iterable[Tensors]],
     constant: Callable[[str], Array],
     seven_bits: bool,
+    unsigned: bool,
 ) -> tuple[onnx.ModelProto, dict[str, str]]:
-    """The model, still in float32, and the 16-bit kind of each node that is added for smoothing."""
+    """The model, still in float32, and the 16-bit kind of each node that is added for smoothing.
+
+    If `unsigned`, a tensor that is never negative gets uint8, and so twice as many levels.
+    """
     writer = _Writer(flow, assignment, constant, seven_bits)
-    writer.calibrate(values)
+    writer.calibrate(values, unsigned)
     return writer.write(), writer.floats
 
 
@@ -54,23 +59,31 @@ class _Writer:
         self._peaks: dict[str, Array] = {}  # of each channel where smoothed, and else of all
         self._factors: dict[str, Array] = {}
         self._counts: dict[str, Array] = {}
+        self._unsigned: set[str] = set()
         self.floats: dict[str, str] = {}
 
-    def calibrate(self, values: Callable[[Collection[str]], Iterable[Tensors]]) -> None:
-        names, smoothed = set[str](), defaultdict[str, list[Array]](list)
+    def calibrate(
+        self, values: Callable[[Collection[str]], Iterable[Tensors]], unsigned: bool
+    ) -> None:
+        names, clipped, smoothed = set[str](), set[str](), defaultdict[str, list[Array]](list)
         for node in self._flow.nodes:
             kind = KINDS[self._wanted.quantized.get(node.output[0], KEEP)]
             _, places = self._wanted.placed.get(node.output[0], (KEEP, ()))
-            names.update(node.input[at] for at in ((0,) if kind.calibrated else places))
+            names.update(read := [node.input[at] for at in ((0,) if kind.calibrated else places)])
+            clipped.update(() if kind.smooth else read)
             if kind.smooth:
                 smoothed[node.input[0]].append(np.abs(self._weights(node)).max(axis=1))
+        self._unsigned = set(names if unsigned else ())
         for sample in values(names) if names else ():
             for name, array in sample.items():
                 peak = channel_peaks(array) if name in smoothed else np.abs(array).max(initial=0)
                 if not np.isfinite(peak).all():
                     raise RouteError(f"'{name}' is not finite on a sample, so it has no range.")
                 self._peaks[name] = np.maximum(self._peaks.get(name, peak), peak)
-                self._counts[name] = self._counts.get(name, 0) + histogram(array)
+                if name in clipped:
+                    self._counts[name] = self._counts.get(name, 0) + histogram(array)
+                if name in self._unsigned and array.min(initial=0) < 0:
+                    self._unsigned.remove(name)
         for name, rows in smoothed.items():
             self._factors[name] = smoothing_factors(self._peaks[name], np.max(rows, axis=0))
 
@@ -101,12 +114,15 @@ class _Writer:
         key = (source, kind.dtype, kind.smooth, around)
         if key not in self._shared:
             peak = self._peaks[source]
+            if kind.dtype == "int8" and source in self._unsigned:
+                kind = replace(kind, dtype="uint8")
             if kind.smooth:
                 peak, inverse = peak / self._factors[source], 1 / self._factors[source]
                 source = self._add("Mul", source, self._store(f"{source}/smoothing", inverse))
                 self.floats[source] = around
-            elif kind.dtype == "int8":
-                peak = peak * best_share(self._counts[source], float(peak.max()))
+            elif kind.dtype.endswith("int8"):
+                levels = _LARGEST[kind.dtype]
+                peak = peak * best_share(self._counts[source], float(peak.max()), levels)
             else:
                 peak = peak * _FP8_HEADROOM
             self._shared[key] = self._pair(source, _scales(peak.max(), kind, around), kind)
