@@ -10,7 +10,7 @@ from routetune.backends.onnxruntime.knobs import idle_in
 from routetune.config import Settings
 from routetune.errors import ConfigError
 from routetune.space.knobs import knobs_of
-from tests import graphs, models
+from tests import gpu_models, graphs, models
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_every_knob_that_is_no_optimizer_gives_another_engine(prepared):
         {knob.name: value}
         for knob in knobs_of(backend.identify().knobs).values()
         for value in knob.values
-        if value != knob.default and not knob.name.startswith(("-optimizer", "-gelu"))
+        if value != knob.default and not knob.name.startswith(("-optimizer", "-gelu", "-fus"))
     ]
     routes.remove({"-level": "extended"})  # the last level is for convolutions
     prints = [fingerprint(backend, route) for route in [{}, *routes]]
@@ -131,3 +131,18 @@ def test_a_trial_names_the_optimizers_that_found_nothing_to_do(prepared, capfd):
     assert "-optimizer:AttentionFusion" in idle
     passes = {*idle} - {*idle_in("")}  # without the rewrite rules, which are a guess
     assert fingerprint(backend, dict.fromkeys(passes, "off")) == fingerprint(backend, {})
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_offline_fusions_change_the_graph_and_not_its_outputs(prepared, external):
+    model, (sample, *_) = gpu_models.transformer()
+    backend = prepared(model, external)
+    plain, fused = (
+        built(backend, {"-level": "none"} | route) for route in ({}, {"-fusions": "bert"})
+    )
+    sizes = [len(onnx.load(folder / "model.onnx").graph.node) for folder in (plain, fused)]
+    assert sizes[1] < sizes[0]
+    outputs = [load.load(folder).run(None, sample)[0] for folder in (plain, fused)]
+    np.testing.assert_allclose(*outputs, atol=1e-4)
+    lowered = load.load(built(backend, {"-fusions": "bert", "-int8": "7bit"})).run(None, sample)[0]
+    assert 0 < np.linalg.norm(lowered - outputs[0]) < 0.1 * np.linalg.norm(outputs[0])

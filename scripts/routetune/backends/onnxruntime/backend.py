@@ -63,7 +63,7 @@ class OnnxRuntime(OnCpu):
         write_json(folder / "options.json", options, indent=2)
         shutil.copyfile(load.__file__, folder / "load.py")
 
-        source = Path(self._quantized(route["-int8"]) if "-int8" in route else self.case.model)
+        source = self._rewritten(route.get("-fusions", "off"), route.get("-int8", "off"))
         shared, optimizers = self._shared(source), knobs.optimizers(route)
         self._optimize(source, options, optimizers, folder)
         engine = parse_quickly(folder / self.engine_file, self.scratch)
@@ -121,18 +121,19 @@ class OnnxRuntime(OnCpu):
         name = f"portable-{digest([str(source), self.case.digest])}"
         return made_once((source.parent if derived else self.scratch) / name, write)
 
-    def _quantized(self, kind: str) -> str:
+    def _rewritten(self, fusions: str, int8: str) -> Path:
         """Made once a run, since it takes longer than the rest of a build."""
+        source, outside = Path(self.case.model), len(self.case.model_files) > 1
+        if fusions == int8 == "off":
+            return source
 
-        def quantize(folder: Path) -> None:
-            from routetune.model.parts.weights import read, save
-            from routetune.model.precision.quantizers import dynamic
+        def write(folder: Path) -> None:
+            from routetune.backends.onnxruntime.rewriting import write_rewritten
 
-            model = dynamic(read(Path(self.case.model)), self.scratch, seven_bits=kind == "7bit")
-            save(model, folder / "model.onnx", outside=len(self.case.model_files) > 1)
+            write_rewritten(source, fusions, int8, outside, folder)
 
-        folder = self.scratch / f"int8-{digest([self.case.model, kind])}"
-        return str(made_once(folder, quantize) / "model.onnx")
+        name = f"rewritten-{digest([self.case.model, fusions, int8])}"
+        return made_once(self.scratch / name, write) / "model.onnx"
 
 
 def _link(source: str, target: str) -> None:

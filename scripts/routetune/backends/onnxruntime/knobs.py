@@ -60,6 +60,8 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     yield Knob("-block_base", "0", ("0", "4"), "Hand out work in shrinking blocks. 0: even ones.")
     yield threads_knob(threads)
     yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
+    text = "The offline transformer fusions for a family of models. bert also suits a ViT."
+    yield Knob("-fusions", "off", ("off", "bert", "gpt2", "bart", "t5"), text, swept=False)
     yield INT8
 
 

@@ -37,6 +37,11 @@ def with_nbits(model: onnx.ModelProto, kind: Kind) -> onnx.ModelProto:
         given = {"K": depth, "N": width, "bits": bits, "block_size": BLOCK}
         given["accuracy_level"] = _INT8_ARITHMETIC
         node.attribute.extend(helper.make_attribute(*pair) for pair in given.items())
+    import_contrib(model)
+    return Flow(model).in_order()
+
+
+def import_contrib(model: onnx.ModelProto) -> None:
+    """Lets a model use ONNX Runtime's own operators."""
     if all(one.domain != _DOMAIN for one in model.opset_import):
         model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
-    return Flow(model).in_order()

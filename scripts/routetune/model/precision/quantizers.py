@@ -34,7 +34,11 @@ def dynamic(model: onnx.ModelProto, folder: Path, seven_bits: bool) -> onnx.Mode
             per_channel=True,  # several times more accurate, at the same speed
             reduce_range=seven_bits,
             use_external_data_format=True,
-            extra_options={"EnableSubgraph": True, "MatMulConstBOnly": True},
+            extra_options={
+                "EnableSubgraph": True,
+                "MatMulConstBOnly": True,
+                "DefaultTensorType": onnx.TensorProto.FLOAT,  # after ONNX Runtime's own operators
+            },
         )
 
     return converted(model, lambda plain: _through_files(plain, folder, quantize))
