@@ -1,6 +1,7 @@
 """NNCF's int8 with accuracy control, which takes operators back until a limit holds."""
 
 import sys
+from operator import mul
 
 import nncf
 import openvino as ov
@@ -9,6 +10,7 @@ from . import read_samples
 from .losses import by_row, overall
 
 _RANKED_ON = 8  # samples, as in routetune's sensitivity analysis
+_TIE_BREAK = 0.01  # top1 on so few samples would rank most operators alike
 
 
 def main(path, folder, kind, metric, limit, overflow_fix, result):
@@ -19,8 +21,10 @@ def main(path, folder, kind, metric, limit, overflow_fix, result):
     pairs = [(sample, plain(sample)[0]) for sample in samples]
 
     def score(compiled, some):
-        made = ((one, compiled(one)[0], exact) for one, exact in some)
-        return 1 - overall(metric, [by_row(metric, *three) for three in made])
+        made = [(one, compiled(one)[0], exact) for one, exact in some]
+        steps = {metric: 1, "kl": _TIE_BREAK} if metric == "top1" else {metric: 1}
+        losses = (overall(name, [by_row(name, *three) for three in made]) for name in steps)
+        return 1 - sum(map(mul, losses, steps.values()))
 
     data = nncf.Dataset(pairs, lambda pair: pair[0])
     quantized = nncf.quantize_with_accuracy_control(
