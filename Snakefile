@@ -19,6 +19,7 @@ include: "workflow/rules/parts.smk"
 include: "workflow/rules/probe.smk"
 include: "workflow/rules/search.smk"
 include: "workflow/rules/verdict.smk"
+include: "workflow/rules/shipping.smk"
 
 
 rule all:

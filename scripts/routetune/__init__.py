@@ -2,7 +2,8 @@
 
 import os
 
-from routetune.errors import ExpressionError
+from routetune.api import apply, verify
+from routetune.errors import ExpressionError, RoutetuneError
 from routetune.search.loop import Result, optimize
 from routetune.space.space import Space
 
@@ -13,4 +14,4 @@ for _switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "OPENVINO_T
 if (_wait := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
     os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_wait), 24 * 3600))
 
-__all__ = ["ExpressionError", "Result", "Space", "optimize"]
+__all__ = ["ExpressionError", "Result", "RoutetuneError", "Space", "apply", "optimize", "verify"]

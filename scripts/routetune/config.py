@@ -68,6 +68,7 @@ class Settings:
     accuracy: Accuracy = field(default_factory=Accuracy)
     timing: Timing = field(default_factory=Timing)
     limits: Limits = field(default_factory=Limits)
+    verify: Json = field(default_factory=dict)  # the samples of that target
     options: Json = field(default_factory=dict)  # the keys that belong to a back end
 
     @classmethod

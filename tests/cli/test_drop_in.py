@@ -8,9 +8,9 @@ import pytest
 
 from routetune.backends.trtexec.cache import Cache
 from routetune.backends.trtexec.tuner import Tuner
-from routetune.cli.preview import probed
 from routetune.cli.sweep import Sweep
 from routetune.errors import ConfigError
+from routetune.study.apart import probed
 from routetune.validation import checked
 from tests.project import REFERENCES
 

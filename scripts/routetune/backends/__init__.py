@@ -1,6 +1,8 @@
 """The back ends. No code outside this package asks which one it has."""
 
+from collections.abc import Collection
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -51,6 +53,17 @@ def choose(config: Json, gpus: int, cluster: bool) -> tuple[str, str]:
     if not cluster and (missing := plugin.missing()):
         raise ConfigError(f"{start} {' and '.join(missing)} cannot be imported. {plugin.remedy}")
     return name, why
+
+
+def makers_of(files: Collection[str]) -> list[str]:
+    """The installed back ends whose engines have such files, for a folder that names none."""
+    found = []
+    for name, plugin in BACKENDS.loadable():
+        if not plugin.missing() and (kind := backend_class(name)).engine_file in files:
+            patterns = (kind.engine_file, *kind.beside_engine)
+            if all(any(fnmatchcase(file, pattern) for pattern in patterns) for file in files):
+                found.append(name)
+    return found
 
 
 def _by_own_key(config: Json) -> Plugins:

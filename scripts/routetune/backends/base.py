@@ -39,6 +39,9 @@ class Workload:
     # The shares of its multiplications with and without a precision knob.
     reach: dict[str, float] = field(default_factory=dict)
     timing_cache: str | None = None  # the file that a policy's own build left, if one is applied
+    shapes: Json = field(default_factory=dict)  # each input's "min", "opt" and "max", if known
+    rechecks: bool = False  # whether `Backend.confirm` can check any engine, on any samples
+    delivered: str | None = None  # an engine's folder that is to be loaded as its users would
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,11 @@ class Backend(ABC):
         self, engine: Path, default: Path, kept: Path, hopeless: Callable[[AccuracyRecord], bool]
     ) -> AccuracyRecord:
         """Checks an engine on every sample, or until what is known so far is `hopeless`."""
-        raise NotImplementedError("only a workload that `confirms` is asked")
+        raise NotImplementedError("only a workload that `confirms` or `rechecks` is asked")
+
+    def substitution(self, engine: Path) -> str | None:
+        """A sentence, if a delivered engine's loader runs something else here than was measured."""
+        return None
 
     @abstractmethod
     def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:

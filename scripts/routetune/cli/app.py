@@ -7,12 +7,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from routetune.cli import shipping
 from routetune.cli.options import (
     CONFIG_FILE,
     Backend,
+    Cores,
+    Gpus,
     Inputs,
     KnobFile,
+    Profile,
     Shapes,
+    Verbose,
     config_of,
     takes_config,
 )
@@ -29,7 +34,7 @@ app = typer.Typer(
 )
 # A knob's name and trtexec's flags begin with a dash, and must not be read as our options.
 _DASHED_ARGUMENTS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-_RUN_SNAKEMAKE = ("tune", "trtexec")
+_RUN_SNAKEMAKE = ("tune", "apply", "trtexec")
 
 
 def _print_version(asked: bool) -> None:
@@ -60,18 +65,10 @@ def routetune(
 def tune(
     context: typer.Context,
     config: Json,
-    gpus: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most GPUs at once. [default: all]")
-    ] = None,
-    cores: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most CPU cores. [default: all]")
-    ] = None,
-    profile: Annotated[
-        str | None, Option(metavar="NAME", help="`slurm`, or a Snakemake profile of your own.")
-    ] = None,
-    verbose: Annotated[
-        bool, Option("--verbose", help="Show Snakemake's log in place of the progress.")
-    ] = False,
+    gpus: Gpus = None,
+    cores: Cores = None,
+    profile: Profile = None,
+    verbose: Verbose = False,
 ) -> None:
     """Tune a model, and leave the best engine in results/.
 
@@ -81,6 +78,10 @@ def tune(
 
     arguments = [*workflow.arguments_for(gpus, cores, profile), *context.obj]
     raise typer.Exit(workflow.run(config, arguments, verbose=verbose).status)
+
+
+for _command in (shipping.verify, shipping.apply, shipping.compare):
+    app.command()(_command)
 
 
 @app.command()

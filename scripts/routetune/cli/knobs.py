@@ -7,10 +7,11 @@ import textwrap
 from pathlib import Path
 
 from routetune import axes
-from routetune.cli.preview import knob_database, probed
+from routetune.cli.preview import knob_database
 from routetune.errors import ConfigError, nearest
 from routetune.files import Json, read_user_text
 from routetune.space.knobs import Knob, KnobDatabase, Knobs, every_value, knobs_of, read_database
+from routetune.study.apart import probed
 
 _WHEN = {
     "safe": "by default",

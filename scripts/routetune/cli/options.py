@@ -47,6 +47,24 @@ Inputs = Annotated[
 ]
 Backend = Annotated[str | None, _option("NAME", _one_of([AUTO, *BACKENDS]))]
 KnobFile = Annotated[str | None, _option("FILE", "Saved output of trtexec --helpBuildRoute.")]
+References = Annotated[
+    list[str] | None,
+    _option("PATH...", "The expected outputs, one for each sample, given in the same ways."),
+]
+Metric = Annotated[str | None, _option("NAME", f"Of --threshold. {_one_of(_METRICS)}")]
+Evaluate = Annotated[
+    str | None,
+    _option("FILE.py:FUNCTION", "Your own score of an engine. --threshold is its largest drop."),
+]
+ConfigFile = Annotated[str | None, _option("FILE", "A config, whatever its suffix.")]
+Gpus = Annotated[
+    int | None, Option(min=1, metavar="N", help="The most GPUs at once. [default: all]")
+]
+Cores = Annotated[int | None, Option(min=1, metavar="N", help="The most CPU cores. [default: all]")]
+Profile = Annotated[str | None, _option("NAME", "`slurm`, or a Snakemake profile of your own.")]
+Verbose = Annotated[
+    bool, Option("--verbose", help="Show Snakemake's log in place of the progress.")
+]
 
 
 def config_of(
@@ -69,10 +87,7 @@ def config_of(
         _option("NAME:SHAPE,...", "The greatest shapes to serve.", "--max-shapes", "--maxShapes"),
     ] = None,
     inputs: Inputs = None,
-    references: Annotated[
-        list[str] | None,
-        _option("PATH...", "The expected outputs, one for each sample, given in the same ways."),
-    ] = None,
+    references: References = None,
     routes: Annotated[
         str | None, _option("TEXT", "Such as '-a=[on|off] -b=2'. [default: every safe knob]")
     ] = None,
@@ -87,24 +102,19 @@ def config_of(
     threshold: Annotated[
         float | None, _option("LOSS", "The largest loss. With --inputs, it lets precision drop.")
     ] = None,
-    metric: Annotated[str | None, _option("NAME", f"Of --threshold. {_one_of(_METRICS)}")] = None,
-    evaluate: Annotated[
-        str | None,
-        _option(
-            "FILE.py:FUNCTION", "Your own score of an engine. --threshold is its largest drop."
-        ),
-    ] = None,
+    metric: Metric = None,
+    evaluate: Evaluate = None,
     backend: Backend = None,
     name: Annotated[
         str | None, _option("NAME", "The study's folder in results/.", "--name")
     ] = None,
     seed: Annotated[int | None, _option("N", "Seeds the search.")] = None,
-    configfile: Annotated[str | None, _option("FILE", "A config, whatever its suffix.")] = None,
+    configfile: ConfigFile = None,
 ) -> Json:
     check_places(models or [], [*(inputs or []), *(references or [])])
     files = [word for word in models or [] if word.lower().endswith(CONFIG_SUFFIXES)]
     models = [word for word in models or [] if word not in files]
-    config = _from_file([*files, *filter(None, [configfile])], needed=not models)
+    config = from_file([*files, *filter(None, [configfile])], needed=not models)
     if routes is not None or route_file is not None:
         config = {key: v for key, v in config.items() if key not in ("routes", "route_file")}
     given = {
@@ -123,6 +133,11 @@ def config_of(
         "name": name,
         "seed": seed,
     }
+    return overridden(config, given)
+
+
+def overridden(config: Json, given: Json) -> Json:
+    """`given` has None for each option that was left out."""
     for key, value in given.items():
         if isinstance(value, dict):
             section = {inner: item for inner, item in value.items() if item is not None}
@@ -152,7 +167,7 @@ def takes_config(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _from_file(files: list[str], needed: bool) -> Json:
+def from_file(files: list[str], needed: bool) -> Json:
     if len(files) > 1:
         raise ConfigError(f"Give one config file, not both {files[0]} and {files[1]}.")
     if not files and not needed:

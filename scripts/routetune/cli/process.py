@@ -5,6 +5,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -61,7 +62,8 @@ def started(arguments: Sequence[str], captured: bool) -> Iterator[Child]:
         preexec_fn=set_up,
     )
     heeded = (stop for stop in _STOPS if signal.getsignal(stop) != signal.SIG_IGN)  # as in nohup
-    handlers = {stop: signal.signal(stop, child.interrupt) for stop in heeded}
+    in_main = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    handlers = {stop: signal.signal(stop, child.interrupt) for stop in heeded if in_main}
     try:
         with child:
             try:

@@ -3,12 +3,12 @@
 import math
 
 from routetune import axes
-from routetune.cli.preview import probed
 from routetune.config import Settings
 from routetune.files import Json
 from routetune.report.console import say
 from routetune.search import SEARCHES
 from routetune.space.route import spell
+from routetune.study.apart import probed
 from routetune.study.history import Planner
 from routetune.study.study import Study
 

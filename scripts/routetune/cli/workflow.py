@@ -41,6 +41,7 @@ _INTERRUPTED = re.compile("KeyboardInterrupt")  # of a process that was starting
 class Ending:
     status: int
     studies: list[Progress]  # none where Snakemake started no run
+    unshown: Sequence[str] = ()  # the lines that were kept from the console until a failure
 
 
 def arguments_for(gpus: int | None, cores: int | None, profile: str | None) -> list[str]:
@@ -82,7 +83,7 @@ def run(
             _explain(studies.found, child.returncode)
     if child.stopped:
         say("routetune: stopped. Finished builds are kept, so run it again to carry on.")
-    return Ending(status, studies.found)
+    return Ending(status, studies.found, hidden)
 
 
 def note_refusal(words: Sequence[str], error: Exception) -> None:

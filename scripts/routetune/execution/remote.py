@@ -58,6 +58,10 @@ class RemoteBackend:
         record: AccuracyRecord = self._call("confirm", *engines, kept, hopeless, times=times)
         return record
 
+    def substitution(self, engine: Path) -> str | None:
+        sentence: str | None = self._call("substitution", engine)
+        return sentence
+
     def retime(self, engines: Sequence[Path]) -> list[TimingRecord]:
         return list(self._call("retime", engines, times=len(engines)))
 

@@ -106,6 +106,10 @@ class Host:
     def forces(self, rule: str) -> bool:
         return self._name(rule) in self._workflow.dag_settings.forcerun
 
+    def asks_for(self, rule: str) -> bool:
+        """Whether the command line has it as a target. A module may leave the rule out."""
+        return hasattr(self._rules, rule) and self._name(rule) in self.targets
+
     def makes(self, path: str) -> bool:
         """Whether a rule has it as an output."""
         return any(rule.is_producer(path) for rule in self._workflow.rules)

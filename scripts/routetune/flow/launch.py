@@ -134,7 +134,7 @@ class Launch:
             gone += [run.published] * request.redo_verdict
             contested = read_record(run.contest, Contested)
             gone += [run.contest] * bool(contested and contested.contest["busy"])
-            for path in (run.error, run.stopped, *run.path.glob("*.flag"), *gone):
+            for path in (run.error, run.stopped, run.verified, *run.path.glob("*.flag"), *gone):
                 path.unlink(missing_ok=True)
             if name in self.outdated:
                 _not_in_the_future(results.path / name / "best" / MANIFEST, request.started)

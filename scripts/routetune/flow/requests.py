@@ -40,6 +40,8 @@ class Requests:
     def of(self, config: Json) -> list[Request]:
         host = self._host
         _check_duplicates(host)
+        if host.asks_for("apply"):
+            config = config | {"mode": "normal"}
         placed = [pair for study in axes.studies(config) for pair in self._placed(study)]
         axes.check_count(len(placed))
         names = [study["name"] for study, _ in placed]
@@ -57,11 +59,12 @@ class Requests:
             needs_gpu = BACKENDS[study["backend"]].needs_gpu
             number = list(sharing).index((needs_gpu, pool.model))
             host.set_resource(f"pool_{number}", pool.size)
+            tuning = {key: value for key, value in study.items() if key != "verify"}
             request = Request(
                 config=study,
                 pool=pool,
                 home=str(host.results / study["name"]),
-                digest=digest([REVISIONS, study, pool.model, _versions(study["backend"]), loader]),
+                digest=digest([REVISIONS, tuning, pool.model, _versions(study["backend"]), loader]),
                 token=_THIS_RUN,
                 studies=len(placed),
                 cluster=self._cluster,

@@ -62,6 +62,12 @@ class Wiring:
         config = self.launch.request(wildcards.study).config
         keys = (*_NAME_FILES, *BACKENDS[config["backend"]].file_keys)
         named = [*map(config.get, keys), config.get("accuracy", {}).get("evaluate")]
+        return self._made(named)
+
+    def made_to_verify(self, wildcards: Wildcards) -> list[str]:
+        return self._made(self.launch.request(wildcards.study).settings.verify)
+
+    def _made(self, named: object) -> list[str]:
         paths = (text for text in texts_in(named) if not _NO_PATH.search(text))
         made = (next(filter(self._host.makes, _spellings(path)), None) for path in paths)
         return _files(*map(Path, filter(None, dict.fromkeys(made))))

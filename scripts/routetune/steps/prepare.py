@@ -1,6 +1,5 @@
 """Reads and checks the model and its inputs. It needs no device."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -12,6 +11,7 @@ from routetune.errors import ConfigError
 from routetune.files import Json, file_digest, read_user_text, stamps_of, write_record
 from routetune.model.listing import listing_digest
 from routetune.schemas import problem
+from routetune.study.applying import read_policy
 from routetune.study.hints import study_folders
 from routetune.study.policy import POLICY_CACHE
 from routetune.study.records import Prepared
@@ -42,7 +42,7 @@ def main(study: Study) -> None:
         expression=expression,
         knob_text=knob_text,
         policy=policy,
-        source=source_of(study.request.config, workload.identity),
+        source=source_of(study.request.config, workload.identity, settings.model),
         stamps=stamps_of(p for p in (*files, *parts) if p and scratch not in p.parents),
         listing=listing,
         implementation=BACKENDS[settings.backend].implementation,
@@ -93,8 +93,4 @@ def _policy(path: Path) -> object:
             f"mode: normal applies a saved policy, but there is no {path}. "
             "Name one with the policy key, or run with mode: tuning first."
         )
-    text = read_user_text(path)
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"The policy {path} is cut off, or is not JSON: {error}.") from error
+    return read_policy(path)

@@ -25,7 +25,7 @@ from routetune.study.study import Study
 _METHOD = 1
 # Raise it when a finished run's files or judgement would no longer do. It is then made again from
 # the store. The package's version is not enough, since a checkout's does not follow its code.
-_REVISION = 3
+_REVISION = 4
 REVISIONS = (_METHOD, _REVISION, CHECK)
 _SILENCE_S = 15
 

@@ -24,6 +24,7 @@ from routetune.study.records import Published
 from routetune.study.results import study_files
 from routetune.study.room import files_of
 from routetune.study.study import Study
+from routetune.study.terms import settings_of
 from routetune.study.trials import Trial
 
 
@@ -32,8 +33,7 @@ def main(study: Study) -> None:
     standing = Standing(study, skipped_because=OUT_OF_TIME)
     trials = standing.trials
     winner = next(trial for route, trial in trials.items() if route.id == verdict["winner"])
-    timed = verdict["files"][winner.route.id]
-    hand_over(study, study.outputs.engine, timed, winner)
+    hand_over(study, study.outputs.engine, verdict, winner)
     if study.settings.mode == "tuning":
         _write_policy(study, winner, verdict)
     out_of_builds = "budget.builds ran out" if standing.state.cut_short else None
@@ -63,6 +63,8 @@ def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
         "environment": study.probed.environment,
         "speedup": verdict["credit"]["speedup"] if "credit" in verdict else 1.0,
         "accuracy": {"metric": study.tolerance.metric, "loss": study.tolerance.loss(accuracy)},
+        "settings": settings_of(study),
+        "shapes": study.workload.shapes,
     }
     files = files_of(study)
     if cache := verdict["files"][winner.route.id].get(TIMING_CACHE):

@@ -54,7 +54,9 @@ def _settle(study: Study, backend: RemoteBackend, entry: Entry, planned: int) ->
             dismiss_worker()  # what wrote wrong values may have written elsewhere too
         publish_trial(study.home, study.space, store, entry, trial)
         changes = (study.declared_space if is_default else study.space).changes(route)
-        say(study.label(_progress(entry.index, changes, trial, again=known is not None)))
+        plain = "the policy's route" if study.settings.mode == "normal" else "the default route"
+        line = _progress(entry.index, changes, plain, trial, again=known is not None)
+        say(study.label(line))
         prune_in_passing(study, judge, planned)
     return record
 
@@ -67,8 +69,8 @@ def _emit(path: Path, record: TrialRecord) -> None:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def _progress(index: int, changes: dict[str, str], trial: Trial, again: bool) -> str:
-    route = spell(changes) or "the default route"
+def _progress(index: int, changes: dict[str, str], plain: str, trial: Trial, again: bool) -> str:
+    route = spell(changes) or plain
     if len(route) > 70:
         route = f"{len(changes)} changes"
     time = "" if trial.time_ms is None else f"{trial.time_ms:.4g} ms"

@@ -4,22 +4,27 @@ from pathlib import Path
 
 from routetune.backends.base import MANIFEST
 from routetune.files import token, write_json
-from routetune.study.documents import EngineFiles, Manifest
+from routetune.study.documents import Manifest, VerdictRecord
 from routetune.study.room import files_of
 from routetune.study.source import note_source, succession
 from routetune.study.store import FORMAT
 from routetune.study.study import Study
+from routetune.study.terms import tuned_of
 from routetune.study.trials import Trial
 
 
-def hand_over(study: Study, engine: Path, timed: EngineFiles, winner: Trial) -> None:
+def hand_over(study: Study, engine: Path, verdict: VerdictRecord, winner: Trial) -> None:
     """A copy, not a link, so that nothing done to it can reach the store.
 
     Other samples or settings may give the same engine, so its manifest is always made anew.
     """
-    source, _ = succession(study)
+    (source, _), timed = succession(study), verdict["files"][winner.route.id]
     manifest = Manifest(
-        format=FORMAT, files=timed, accuracy=winner.record["accuracy"], source=source
+        format=FORMAT,
+        files=timed,
+        accuracy=winner.record["accuracy"],
+        source=source,
+        study=tuned_of(study, verdict, winner.route),
     )
     write_json(draft := study.folder.scratch / token(), manifest)
     # What is loaded first comes last, so that half an engine fails to load.

@@ -1,6 +1,7 @@
 """Checks a leading engine on the samples that were held out of calibration and of the search."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -45,11 +46,25 @@ def held_out_accuracy(
 ) -> AccuracyRecord:
     baseline, lossy = study.space.baseline, study.policies.is_lossy(route.as_dict())
     yardstick = None if route == baseline else study.judge().yardstick
+    hopeless = partial(_is_hopeless, study.tolerance, yardstick, lossy)
+    return checked_in_full(study, backend, engine, hopeless)
+
+
+def _never(_: AccuracyRecord) -> bool:
+    return False
+
+
+def checked_in_full(
+    study: Study,
+    backend: RemoteBackend,
+    engine: Path,
+    hopeless: Callable[[AccuracyRecord], bool] = _never,
+) -> AccuracyRecord:
     return backend.confirm(
         engine,
-        study.store.engine(baseline.id),
+        study.store.engine(study.space.baseline.id),
         kept=study.store.folder,
-        hopeless=partial(_is_hopeless, study.tolerance, yardstick, lossy),
+        hopeless=hopeless,
         times=1 + math.ceil(study.workload.samples / _SAMPLES_PER_LIMIT),
     )
 

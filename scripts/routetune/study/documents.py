@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from routetune.files import Json
 from routetune.measure.records import AccuracyRecord, ShapeSpeedup, TimingRecord
 from routetune.report.records import Changes, Credit, Retimed
 from routetune.space.precision import Sensitivities
@@ -16,11 +17,32 @@ class EngineFile(TypedDict):
 EngineFiles = dict[str, EngineFile]
 
 
+class Tuned(TypedDict):
+    """What a delivered engine was tuned for, and what was found. It holds no absolute path."""
+
+    name: str
+    backend: str
+    mode: str
+    settings: Json  # the keys of the config that say how it is checked and timed
+    shapes: Json  # each input's "min", "opt" and "max"; empty where they are not known
+    route: Changes  # the values that differ from the knobs' defaults, as in the next
+    default_route: Changes
+    lossy: bool
+    faster: bool  # whether it, or the policy that it was built from, beat the default route
+    speedup: float | None  # None where it was not timed against the default route
+    speedup_interval: list[float]
+    best_ms: float
+    times_ms: list[float]  # each of its timings in the verdict
+    busy: str | None
+    environment: dict[str, str]
+
+
 class Manifest(TypedDict):
     format: int
     files: EngineFiles
     accuracy: AccuracyRecord
-    source: NotRequired[Source]  # in best/ only
+    source: NotRequired[Source]  # in best/ only, as is the next
+    study: NotRequired[Tuned]
 
 
 class TrialRecord(TypedDict, total=False):

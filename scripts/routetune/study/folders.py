@@ -52,6 +52,7 @@ class RunFolder:
         self.repair = path / "repair.json"
         self.published = path / "published.json"
         self.contest = path / "contest.json"  # in the first of several back ends' studies
+        self.verified = path / "verified.json"  # there if this run has verified the engine
         self.error = path / "error.txt"
         self.stopped = path / "stopped"  # there once no more of the study's jobs should run
         self.scratch = (path / "scratch").absolute()

@@ -19,9 +19,9 @@ def publish_partial(study: Study) -> None:
     verdict = _earlier_verdict(study)
     eligible = {route.id: trial for route, trial in standing.trials.items() if trial.eligible}
     won = eligible.get(verdict["winner"]) if verdict else None
-    if verdict and won and holds(best, files := verdict["files"][won.route.id]):
+    if verdict and won and holds(best, verdict["files"][won.route.id]):
         # It is there already, but its manifest must have this run's losses.
-        hand_over(study, study.store.engine(won.route.id), files, won)
+        hand_over(study, study.store.engine(won.route.id), verdict, won)
         winner, engine = won.route, best
     else:
         verdict = None

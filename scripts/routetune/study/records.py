@@ -52,6 +52,7 @@ class Source(TypedDict):
     model: str
     places: list[str]  # digests of the ways to spell its path
     content: NotRequired[str]
+    digest: NotRequired[str]  # of the ONNX files that were tuned, wherever they came from
 
 
 @dataclass(frozen=True)

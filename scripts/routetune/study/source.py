@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from routetune.backends import model_of
@@ -17,17 +16,39 @@ from routetune.written import RECEIPTS
 _NOTE = f"{RECEIPTS}/source.json"  # for an engine whose manifest is gone, or has no source
 
 
-def source_of(config: Json, identity: Json) -> Source:
-    """`identity` stands for the content where the model is no local ONNX file."""
+def source_of(config: Json, identity: Json, tuned: str | None = None) -> Source:
+    """`identity` stands for the content where the model is no local ONNX file.
+
+    `tuned` is the file that is built from, which differs from the config's once a part is edited.
+    """
+    name = _named(config)
+    source: Source = {**_place(name), "content": digest(identity)}
+    if model_of(config).is_onnx and Path(name).expanduser().is_file():
+        source["content"] = source["digest"] = model_digest(name)
+    if tuned and (tuned != name or "digest" not in source):
+        source["digest"] = model_digest(tuned)
+    return source
+
+
+def model_digest(name: str) -> str:
+    """Of a model's file and its external weights."""
     from routetune.model.source import read_model  # onnx is slow to import
 
-    name, content = _named(config), digest(identity)
-    if model_of(config).is_onnx and Path(name).expanduser().is_file():
-        files = [Path(name).expanduser()]
-        with suppress(ConfigError):  # trtexec may read what onnx does not
-            files = read_model(name)[1]
-        content = digest([file_digest(path) for path in files])
-    return {**_place(name), "content": content}
+    try:
+        files = read_model(name)[1]
+    except ConfigError:
+        if not (path := Path(name).expanduser()).is_file():
+            raise
+        files = [path]  # trtexec may read what onnx does not
+    return digest([file_digest(path) for path in files])
+
+
+def shown(name: str) -> str:
+    """A path as a file that is sent to others may have it."""
+    if name.startswith("hf://"):
+        return name
+    near = os.path.relpath(path := Path(name).expanduser())
+    return f"…/{path.name}" if near.startswith("../../") else near
 
 
 def succession(study: Study) -> tuple[Source, str | None]:
@@ -86,7 +107,5 @@ def _place(name: str) -> Source:
         repository = re.sub(r"@[^/]*", "", name, count=1)
         return {"model": repository, "places": [digest(repository)]}
     path = Path(name).expanduser()
-    near = os.path.relpath(path)
-    spellings = {near, os.path.normpath(path.absolute()), os.path.realpath(path)}
-    shown = f"…/{path.name}" if near.startswith("../../") else near
-    return {"model": shown, "places": sorted(map(digest, spellings))}
+    spellings = {os.path.relpath(path), os.path.normpath(path.absolute()), os.path.realpath(path)}
+    return {"model": shown(name), "places": sorted(map(digest, spellings))}

@@ -59,6 +59,8 @@ def workload_of(settings: Settings, scratch: Path, target: Target, takes_seeds: 
         samples=len(own) if real else 0,
         confirms=bool(case.held_out or accuracy.evaluate),
         own_check=True,
+        shapes=case.profiles,
+        rechecks=True,
     )
 
 

@@ -13,13 +13,13 @@ from routetune.backends.onnxruntime import knobs, load
 from routetune.backends.onnxruntime.load import Optimizers, Options
 from routetune.backends.onnxruntime.runner import SessionRunner
 from routetune.errors import RouteError
-from routetune.files import digest, made_once, write_json
+from routetune.files import digest, made_once, read_json, write_json
 from routetune.model.cautions import IN_A_BODY
 from routetune.model.interface import restore_interface
 from routetune.model.structure import parse_quickly
 from routetune.space.knobs import database
 
-_FRAME = "frame.onnx"
+_FRAME, _TUNED_ON = "frame.onnx", "tuned_on.json"
 _WORTH_LOWERING = 0.05  # of the multiplications
 
 
@@ -73,7 +73,7 @@ class OnnxRuntime(OnCpu):
         portable = {**optimizers, "unsigned": "unsigned.onnx" if unsigned else "model.onnx"}
         write_json(folder / PORTABLE / "optimizers.json", portable, indent=2)
         machine = {"device": processor()} | load.machine(folder)
-        write_json(folder / "tuned_on.json", machine, indent=2)
+        write_json(folder / _TUNED_ON, machine, indent=2)
 
     def _optimize(
         self, source: Path, options: Options, optimizers: Optimizers, folder: Path
@@ -96,7 +96,14 @@ class OnnxRuntime(OnCpu):
             raise RouteError(f"ONNX Runtime cannot build the model: {error}{hint}") from error
 
     def open(self, folder: Path) -> Runner:
-        return SessionRunner(folder, self.scratch)
+        portable = str(folder) == self.workload.delivered and self.substitution(folder)
+        return SessionRunner(folder, self.scratch, load.load if portable else load.load_measured)
+
+    def substitution(self, engine: Path) -> str | None:
+        if not (engine / _TUNED_ON).exists():  # an earlier release's loader does not look
+            return None
+        reason = load.difference(read_json(engine / _TUNED_ON), load.machine(engine))
+        return reason and f"{reason}, so load.py uses its portable model, which is what is checked."
 
     def _shared(self, source: Path) -> Path:
         """What all builds from one file have in common. A derived model's goes when that does."""

@@ -1,6 +1,8 @@
 """Runs and times an optimized model on the CPU."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from routetune.backends.in_process.cpu import CpuRunner
 from routetune.backends.onnxruntime.load import load_measured
@@ -11,11 +13,13 @@ from routetune.model.unoptimized import run_session
 
 
 class SessionRunner(CpuRunner):
-    def __init__(self, folder: Path, scratch: Path) -> None:
+    def __init__(
+        self, folder: Path, scratch: Path, load: Callable[[Path], Any] = load_measured
+    ) -> None:
         self._folder, self._scratch = folder, scratch
         self._inputs: Tensors = {}
         try:
-            self._session = load_measured(folder.absolute())
+            self._session = load(folder.absolute())
         except Exception as error:  # ONNX Runtime's error classes share no base
             raise RouteError(f"The engine does not load: {error}") from error
 

@@ -1,0 +1,68 @@
+"""The terms that an engine was tuned on, which travel with it and with its policy."""
+
+from routetune.backends import BACKENDS
+from routetune.files import Json
+from routetune.space.route import Route
+from routetune.study.documents import Tuned, VerdictRecord
+from routetune.study.source import shown
+from routetune.study.study import Study
+
+KEYS = (
+    *("model", "plugins", "shapes", "mix", "fit_inputs", "values", "accuracy"),
+    *("timing", "objective", "min_gain", "threads", "limits"),
+)
+_LIMIT = ("algorithm", "evaluate", "threshold")
+
+
+def settings_of(study: Study) -> Json:
+    """The samples are left out, since they are the user's data."""
+    config, plugin = study.request.config, BACKENDS[study.settings.backend]
+    own = plugin.keys.keys() - {plugin.model_key, *plugin.file_keys}
+    settings = {key: config[key] for key in (*KEYS, *sorted(own)) if key in config}
+    if "model" in settings:
+        settings["model"] = shown(settings["model"])
+    if "plugins" in settings:
+        settings["plugins"] = list(map(shown, settings["plugins"]))
+    if named := study.settings.accuracy.evaluate:
+        file, _, function = named.rpartition(":")
+        settings["accuracy"] = settings["accuracy"] | {"evaluate": f"{shown(file)}:{function}"}
+    return settings
+
+
+def tuned_of(study: Study, verdict: VerdictRecord, winner: Route) -> Tuned:
+    """An applied policy is its run's default route, but is meant to beat the knobs' defaults."""
+    baseline, applied = study.space.baseline, study.settings.mode == "normal"
+    faster = winner != baseline
+    if applied:
+        promised = study.prepared.policy.get("tuned", {}).get("speedup")
+        faster = bool(winner.changes) and promised != 1
+    return Tuned(
+        name=study.name,
+        backend=study.settings.backend,
+        mode=study.settings.mode,
+        settings=settings_of(study),
+        shapes=study.workload.shapes,
+        route=winner.as_dict(),
+        default_route={} if applied else baseline.as_dict(),
+        lossy=study.policies.is_lossy(winner.as_dict()),
+        faster=faster,
+        speedup=None if applied else verdict["baseline_ms"] / verdict["best_ms"],
+        speedup_interval=list(verdict["interval"]),
+        best_ms=verdict["best_ms"],
+        times_ms=verdict["duel_ms"].get(winner.id, []),
+        busy=verdict.get("busy"),
+        environment=study.probed.environment,
+    )
+
+
+def overlaid(recorded: Json, given: Json) -> Json:
+    """The recorded settings under the user's own, less any that make no sense beside those."""
+    old, new = recorded.get("accuracy", {}), given.get("accuracy") or {}
+    if isinstance(new, dict):  # anything else is refused later
+        same = new.get("algorithm", old.get("algorithm")) == old.get("algorithm")
+        if not same or ("evaluate" in new and "evaluate" not in old):
+            old = {key: value for key, value in old.items() if key not in _LIMIT}
+        given = given | ({"accuracy": old | new} if old or new else {})
+    if given.get("shapes"):
+        recorded = {k: value for k, value in recorded.items() if k not in ("mix", "fit_inputs")}
+    return recorded | given
