@@ -55,11 +55,10 @@ def verify(
 
     check_places([], [*(inputs or []), *(references or [])])
     config = options.from_file([configfile] if configfile else [], needed=False)
-    fresh = config.pop("verify", None)
-    if inputs or (isinstance(fresh, dict) and "inputs" in fresh):
-        config.pop("references", None)  # they answer the config's own inputs
-    if isinstance(fresh, dict):
-        config |= {} if inputs else {k: v for k, v in fresh.items() if k != "skip"}
+    if inputs:  # in place of all the samples that the config has, with their references
+        config.pop("references", None)
+        if isinstance(fresh := config.get("verify"), dict):
+            config["verify"] = {"skip": fresh.get("skip")}
     given = {
         "model": model,
         "inputs": inputs or None,

@@ -42,9 +42,11 @@ class Shift:
 class Timed:
     ms: float
     timings: Sequence[float]  # at least two, each of an engine that was loaded afresh
+    earlier_ms: float | None  # shows how far the machine has moved within the run
 
     @property
     def reach(self) -> float:
         count = len(self.timings)
         deviation = stdev(map(math.log, self.timings))
-        return Spread(deviation, count - 1).reach(_RISK) / math.sqrt(count)
+        noise = Spread(deviation, count - 1).reach(_RISK) / math.sqrt(count)
+        return math.hypot(noise, math.log((self.earlier_ms or self.ms) / self.ms))

@@ -19,7 +19,7 @@ _SPEEDS = {
 }
 _BASES = {
     "speedups": "That is by their speedups, since both were timed beside the same default route.",
-    "times": "That is by their times, which were taken in different runs.",
+    "times": "That is by their times in different runs, so any change in the machine is in it.",
 }
 Row = Sequence[str]
 

@@ -24,7 +24,7 @@ def hand_over(study: Study, engine: Path, verdict: VerdictRecord, winner: Trial)
         files=timed,
         accuracy=winner.record["accuracy"],
         source=source,
-        study=tuned_of(study, verdict, winner.route),
+        study=tuned_of(study, verdict, winner),
     )
     write_json(draft := study.folder.scratch / token(), manifest)
     # What is loaded first comes last, so that half an engine fails to load.

@@ -16,6 +16,8 @@ from routetune.study.sides import Side, sides_in
 def compare(before: Path, after: Path) -> Json:
     """Studies pair up by name, unless each side has only one."""
     old, new = sides_in(before), sides_in(after)
+    # A study that had failed before, and is gone since, cannot have regressed.
+    old = {name: one for name, one in old.items() if isinstance(one, Side) or name in new} or old
     pairs = [(*old, *new)] if len(old) == len(new) == 1 else [(name, name) for name in old]
     studies: list[Json] = []
     for was, now in pairs:
@@ -81,7 +83,7 @@ def _speed(before: Side, after: Side) -> Json:
         speedups = ([one["speedup"] or 1, *one["speedup_interval"]] for one in both)
         basis, shift = "speedups", Shift.of_speedups(*speedups)
     else:
-        times = (Timed(one["best_ms"], one["times_ms"]) for one in both)
+        times = (Timed(one["best_ms"], one["times_ms"], one["search_ms"]) for one in both)
         basis, shift = "times", Shift.of_times(*times)
     outcome = "same"
     if abs(shift.gain) - shift.reach > least_gain(old["settings"].get("min_gain")):

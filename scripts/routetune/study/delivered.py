@@ -97,17 +97,20 @@ class Delivered:
         """An earlier release's manifest has none, but the results around it may tell."""
         if "study" in self.manifest:
             return msgspec.convert(self.manifest["study"], Tuned)
-        entries = summarized(self.results.path / SUMMARY) if self.results else {}
+        entries = decided(read_summary(self.results.path / SUMMARY)) if self.results else {}
         entry = entries.get(self.folder.parent.name)
         return tuned_from(entry, self.request.get("config", {})) if entry else None
 
 
-def summarized(path: Path) -> dict[str, Json]:
-    """The studies of a summary that have a verdict, by name."""
+def read_summary(path: Path) -> Json:
+    """Empty where the file is missing, or is no summary."""
     summary = read_json_if_whole(path) if path.is_file() else None
-    if not summary or problem("summary", summary):
-        return {}
-    return {entry["name"]: entry for entry in summary["studies"] if entry.get("confirmation")}
+    return summary if summary and not problem("summary", summary) else {}
+
+
+def decided(summary: Json) -> dict[str, Json]:
+    """Its studies that have a verdict, by name."""
+    return {one["name"]: one for one in summary.get("studies", ()) if one.get("confirmation")}
 
 
 def tuned_from(entry: Json, config: Json) -> Tuned:
@@ -136,6 +139,7 @@ def tuned_from(entry: Json, config: Json) -> Tuned:
         speedup_interval=entry["speedup_interval"],
         best_ms=entry["best_ms"],
         times_ms=timings.get(Route.of(route).id, nearest),
+        search_ms=None,
         busy=entry["confirmation"].get("busy"),
         environment=entry["environment"],
     )

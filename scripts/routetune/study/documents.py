@@ -33,6 +33,7 @@ class Tuned(TypedDict):
     speedup_interval: list[float]
     best_ms: float
     times_ms: list[float]  # each of its timings in the verdict
+    search_ms: float | None  # and the search's, which was taken at another time
     busy: str | None
     environment: dict[str, str]
 

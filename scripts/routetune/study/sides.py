@@ -5,12 +5,13 @@ from pathlib import Path
 
 from routetune.backends.base import MANIFEST
 from routetune.errors import ConfigError
-from routetune.files import Json, read_json_if_whole
-from routetune.measure.settings import SCORE, Accuracy
+from routetune.files import Json
+from routetune.measure.settings import SCORE
 from routetune.measure.tolerance import Tolerance
-from routetune.study.delivered import Delivered, summarized, tuned_from
+from routetune.study.delivered import Delivered, decided, read_summary, tuned_from
 from routetune.study.documents import Tuned
 from routetune.study.results import SUMMARY
+from routetune.study.terms import metric_of
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class Side:
     @property
     def tolerance(self) -> Tolerance:
         given = self.tuned["settings"].get("accuracy", {})
-        accuracy = Accuracy(**{k: given[k] for k in ("algorithm", "evaluate") if k in given})
-        metric = SCORE if self.evidence.get("metric") == SCORE else accuracy.metric
+        metric = SCORE if self.evidence.get("metric") == SCORE else metric_of(given)
         return Tolerance(metric, given.get("threshold"))
 
     @property
@@ -50,8 +50,7 @@ def sides_in(path: Path) -> dict[str, Side | str]:
         raise ConfigError(f"{path} does not exist.")
     if path.name == MANIFEST or any((path / at / MANIFEST).is_file() for at in ("", "best")):
         delivered = Delivered.at(path)
-        name = delivered.tuned["name"] if delivered.tuned else delivered.folder.parent.name
-        return {name: _side(delivered)}
+        return {delivered.tuned["name"] if delivered.tuned else path.name: _side(delivered)}
     for folder in (path, path / "results"):
         if found := _of_results(folder):
             return found
@@ -60,15 +59,14 @@ def sides_in(path: Path) -> dict[str, Side | str]:
 
 def _of_results(path: Path) -> dict[str, Side | str]:
     """A summary has only the latest run, while best/ outlasts the runs of other studies."""
-    summary = path if path.is_file() else path / SUMMARY
+    summary = read_summary(path if path.is_file() else path / SUMMARY)
     found: dict[str, Side | str] = {
         name: Side(tuned_from(entry, {}), {}, entry["accuracy"])
-        for name, entry in summarized(summary).items()
+        for name, entry in decided(summary).items()
     }
     manifests = sorted(path.glob(f"[!.]*/best/{MANIFEST}"))
     found |= {manifest.parents[1].name: _side(Delivered.at(manifest)) for manifest in manifests}
-    failures = (read_json_if_whole(summary) or {}).get("failures") if summary.is_file() else None
-    for failure in failures if isinstance(failures, list) else ():
+    for failure in summary.get("failures", ()):
         # Any engine that is there is an earlier run's. A config that is refused stops them all.
         names = [failure["name"]] if failure["name"] != "config" or not found else list(found)
         found |= dict.fromkeys(names, f"its last run failed: {failure['error'].splitlines()[0]}")

@@ -2,10 +2,11 @@
 
 from routetune.backends import BACKENDS
 from routetune.files import Json
-from routetune.space.route import Route
+from routetune.measure.settings import Accuracy
 from routetune.study.documents import Tuned, VerdictRecord
 from routetune.study.source import shown
 from routetune.study.study import Study
+from routetune.study.trials import Trial
 
 KEYS = (
     *("model", "plugins", "shapes", "mix", "fit_inputs", "values", "accuracy"),
@@ -29,10 +30,10 @@ def settings_of(study: Study) -> Json:
     return settings
 
 
-def tuned_of(study: Study, verdict: VerdictRecord, winner: Route) -> Tuned:
+def tuned_of(study: Study, verdict: VerdictRecord, won: Trial) -> Tuned:
     """An applied policy is its run's default route, but is meant to beat the knobs' defaults."""
     baseline, applied = study.space.baseline, study.settings.mode == "normal"
-    faster = winner != baseline
+    faster = (winner := won.route) != baseline
     if applied:
         promised = study.prepared.policy.get("tuned", {}).get("speedup")
         faster = bool(winner.changes) and promised != 1
@@ -50,17 +51,22 @@ def tuned_of(study: Study, verdict: VerdictRecord, winner: Route) -> Tuned:
         speedup_interval=list(verdict["interval"]),
         best_ms=verdict["best_ms"],
         times_ms=verdict["duel_ms"].get(winner.id, []),
+        search_ms=won.time_ms,
         busy=verdict.get("busy"),
         environment=study.probed.environment,
     )
+
+
+def metric_of(accuracy: Json) -> str:
+    """Of that section of a config."""
+    return Accuracy(**{key: accuracy[key] for key in _LIMIT if key in accuracy}).metric
 
 
 def overlaid(recorded: Json, given: Json) -> Json:
     """The recorded settings under the user's own, less any that make no sense beside those."""
     old, new = recorded.get("accuracy", {}), given.get("accuracy") or {}
     if isinstance(new, dict):  # anything else is refused later
-        same = new.get("algorithm", old.get("algorithm")) == old.get("algorithm")
-        if not same or ("evaluate" in new and "evaluate" not in old):
+        if new.keys() & {"algorithm", "evaluate"} and metric_of(new) != metric_of(old):
             old = {key: value for key, value in old.items() if key not in _LIMIT}
         given = given | ({"accuracy": old | new} if old or new else {})
     if given.get("shapes"):

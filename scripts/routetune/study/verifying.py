@@ -16,7 +16,8 @@ from routetune.study.delivered import Delivered
 from routetune.study.examining import Examination, Examined
 from routetune.study.source import model_digest, shown
 from routetune.study.study import required
-from routetune.study.whereabouts import Whereabouts
+from routetune.study.whereabouts import SAMPLES, Whereabouts
+from routetune.validation import checked
 
 MEASURED = ACCURACY, SPEED = "accuracy", "speed"
 
@@ -24,7 +25,7 @@ MEASURED = ACCURACY, SPEED = "accuracy", "speed"
 def verify(folder: Path, given: Json, skip: Collection[str] = ()) -> Verification:
     """`given` has keys of a config, which go before those that the folder records."""
     delivered = Delivered.at(folder)
-    _check_given(given, skip)
+    given, skip = _settled(given, skip)
     checks, tuned = {"files": _files(delivered)}, delivered.tuned
     settled = {name: Check(Status.SKIPPED, "It is left out, as asked.") for name in skip}
     if tuned and not tuned["faster"]:
@@ -48,19 +49,29 @@ def verify(folder: Path, given: Json, skip: Collection[str] = ()) -> Verificatio
     return Verification(str(folder), ordered, list(dict.fromkeys(notes)), found.environment)
 
 
-def _check_given(given: Json, skip: Collection[str]) -> None:
-    """A mistake in the command is an error, and no finding about the engine."""
+def _settled(given: Json, skip: Collection[str]) -> tuple[Json, list[str]]:
+    """The config with what it has under `verify` in place, and all that is to be skipped.
+
+    A mistake in it is an error, and no finding about the engine.
+    """
+    given = {key: value for key, value in given.items() if value not in (None, [])}
+    own = {key: given.pop(key) for key in (*SAMPLES, "verify") if key in given}
+    own = checked({"model": MANIFEST} | own)
+    fresh = own.get("verify", {})
+    given |= {k: v for k, v in (fresh if fresh.get("inputs") else own).items() if k in SAMPLES}
+    if not isinstance(given.get("accuracy", {}), dict):
+        checked({"model": MANIFEST, "accuracy": given.pop("accuracy")})
     for name in set(skip) - set(MEASURED):
         raise ConfigError(f"There is no check '{name}' to skip. {nearest(name, MEASURED)}")
     if not isinstance(model := given.get("model", ""), str):
         raise ConfigError("verify takes one model, and the config has a list of them.")
     if model and not model.startswith("hf://"):
         read_user_bytes(Path(model).expanduser(), 0)
-    for key in ("inputs", "references"):
-        entries = given.get(key) or []
-        for entry in listed(entries if isinstance(entries, list) else [entries]):
+    for key in SAMPLES:
+        for entry in listed(given.get(key, [])):
             if isinstance(entry, str) and not Path(entry).expanduser().exists():
                 raise ConfigError(f"{key}: {entry} does not exist.")
+    return given, [*skip, *fresh.get("skip", ())]
 
 
 def _files(delivered: Delivered) -> Check:

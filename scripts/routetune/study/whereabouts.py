@@ -16,8 +16,18 @@ from routetune.study.delivered import Delivered
 from routetune.study.terms import KEYS, overlaid
 
 # They say what a run is to do, and a check does something else.
-_OF_A_RUN = ("name", "mode", "policy", "search", "start_from", "require", "forbid", "contest")
-_SAMPLES = ("inputs", "references")
+_OF_A_RUN = (
+    "name",
+    "mode",
+    "policy",
+    "search",
+    "start_from",
+    "require",
+    "forbid",
+    "contest",
+    "verify",
+)
+SAMPLES = ("inputs", "references")
 
 
 class Whereabouts:
@@ -115,7 +125,7 @@ class Whereabouts:
 
     def _own_samples(self) -> Json:
         """The study's, if they are all still there."""
-        samples = {key: list(map(self._rooted, self._earlier.get(key, ()))) for key in _SAMPLES}
+        samples = {key: list(map(self._rooted, self._earlier.get(key, ()))) for key in SAMPLES}
         with suppress(ConfigError):
             entries = [entry for group in samples.values() for entry in listed(group)]
             parts = (p for e in entries for p in (e.values() if isinstance(e, dict) else [e]))
