@@ -71,7 +71,7 @@ def test_on_another_processor_the_portable_model_is_what_is_checked(int8, copy):
     reseal(copy)
     found = routetune.verify(copy, model=int8 / "net.onnx", inputs=int8 / "samples")
     assert found.checks["accuracy"].status == "failed"
-    assert "uses its portable model" in found.notes[0]
+    assert "uses its portable model" in found.notes[-1]
 
 
 @thorough

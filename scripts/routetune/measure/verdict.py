@@ -66,7 +66,7 @@ def decide(
         lead = min(finalist.time_ms for finalist in standing.values())
         close = {name: f for name, f in standing.items() if f.time_ms <= _FAR_BEHIND * lead}
         candidate = _select(close, time_round, Random(seed), selection_ms)
-        pairs = _paired_test(default, candidate, time_round, least) if candidate else None
+        pairs = paired_test(default, candidate, time_round, least) if candidate else None
         if candidate and pairs:
             paired_ms = {default: pairs.default_ms, candidate: pairs.route_ms}
             if pairs.bound(FALSE_WIN_PER_LOOK) > least:
@@ -148,7 +148,13 @@ class Pairs:
         return both[len(both) // 5 : len(both) - len(both) // 5]
 
 
-def _paired_test(default: str, candidate: str, time_round: TimeRound, least: float) -> Pairs | None:
+def paired_test(
+    default: str,
+    candidate: str,
+    time_round: TimeRound,
+    least: float,
+    widest: float = _WIDEST_INTERVAL,
+) -> Pairs | None:
     """None where the candidate crashed."""
     pairs = Pairs([], [])
     for pair in range(1, LOOKS[-1] + 1):
@@ -158,7 +164,7 @@ def _paired_test(default: str, candidate: str, time_round: TimeRound, least: flo
         pairs.default_ms.append(timed[default])
         pairs.route_ms.append(timed[candidate])
         if pair in LOOKS:
-            narrow = pairs.bound(0.975) - pairs.bound(0.025) <= _WIDEST_INTERVAL
+            narrow = pairs.bound(0.975) - pairs.bound(0.025) <= widest
             if (narrow and pairs.bound(FALSE_WIN_PER_LOOK) > least) or pairs.bound(0.75) <= least:
                 break
     return pairs

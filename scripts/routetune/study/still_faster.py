@@ -13,19 +13,20 @@ _ENGINE = "delivered"
 
 
 def check_speed(bench: Bench) -> Check:
-    from routetune.measure.verdict import Finalist, Pairs, decide  # scipy is slow to import
+    # scipy is slow to import
+    from routetune.measure.verdict import FALSE_WIN_PER_LOOK, least_gain, paired_test
 
     study, tuned, default = bench.study, bench.task.tuned, bench.study.space.baseline.id
     engines = {default: bench.default(), _ENGINE: bench.engine}
     timer = Retimer(study, bench.backend, engines, control=default)
-    verdict = decide(default, {_ENGINE: Finalist(frozenset(), 1)}, timer, study.settings.min_gain)
-    if _ENGINE not in verdict.duel_ms:
+    least = least_gain(study.settings.min_gain)
+    # A verdict goes on until its interval is narrow. A check may end once the answer is certain.
+    if (pairs := paired_test(default, _ENGINE, timer, least, widest=math.inf)) is None:
         return Check(
             Status.FAILED, "The engine does not load or run, and the default route's does."
         )
-    pairs = Pairs(verdict.duel_ms[default], verdict.duel_ms[_ENGINE])
     (baseline_ms, best_ms), (low, high) = pairs.typical_ms(), pairs.repeat_interval(None)
-    claimed, won = tuned["speedup"] if tuned else None, verdict.winner == _ENGINE
+    claimed, won = tuned["speedup"] if tuned else None, pairs.bound(FALSE_WIN_PER_LOOK) > least
     figures = {
         "speedup": baseline_ms / best_ms,
         "speedup_interval": [low, high],
