@@ -4,7 +4,10 @@ Speed is judged only on the stand-ins for a GPU, whose clocks are simulated.
 """
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from routetune.study.source import model_digest
 from tests import models
 from tests.backends.tensorrt.studies import Study
 from tests.doubles.swap import doubles
+from tests.project import ROOT
 from tests.shipping.conftest import (
     QUICK,
     edit_manifest,
@@ -150,9 +154,11 @@ def test_a_policy_is_applied_from_python_verified_and_compared(project, monkeypa
     on_the_fake_gpu(project).run(routes="-tile=[0|2]")
     enter(project, monkeypatch)
     models.save(models.mlp(seed=1), "retrained.onnx")
-    study = routetune.apply("results/net/policy.json", Path("retrained.onnx"))
+    write_samples(Path("fresh"), 2, seed=1)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/shipping.md").read_text(), re.S)
+    exec(example, names := {})
+    study, found = names["study"], names["found"]
     assert (study["fixed"], study["builds"]) == ({"-tile": "2"}, 1)
-    found = routetune.verify(Path(study["engine"]).parent)
     assert found and found.checks["speed"].status == "passed", found
     assert compare(Path("results/net"), Path("results/retrained"))["outcome"] == "same"
     models.save(models.mlp(layers=3), "deeper.onnx")
@@ -177,3 +183,39 @@ def test_the_targets_apply_and_verify(project):
     output = project.run("apply", "verify", ok=False, verify={"inputs": "spiky"})
     assert "FAILED     accuracy" in output and not verified.exists()
     assert project.study["engine"] == "results/retrained/best/model.onnx"
+
+
+@thorough
+def test_a_rule_of_the_users_own_ships_only_what_is_verified(project):
+    config = with_mlp(project).config | {"mode": "baseline", "verify": {"inputs": "fresh"}}
+    (project.folder / "Snakefile").write_text(_OWN_WORKFLOW % (str(ROOT / "Snakefile"), config))
+    command = [sys.executable, "-m", "snakemake", "-c1", "--nolock"]
+
+    def run():
+        return subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True)
+
+    assert (ended := run()).returncode == 0, ended.stderr.decode()
+    (shipped := project.folder / "shipped").unlink()
+    assert run().returncode == 0 and shipped.exists()
+    shipped.unlink()
+    np.savez(project.folder / "fresh/0.npz", z=np.ones(3))
+    assert b"not verified" in run().stderr and not shipped.exists()
+
+
+_OWN_WORKFLOW = """
+module routetune:
+    snakefile: %r
+    config: %r
+    prefix: "tuned"
+
+use rule * from routetune as tune_*
+
+rule collect:
+    output: directory("fresh")
+    shell: "cp -r samples fresh"
+
+rule ship:
+    default_target: True
+    input: "tuned/results/.runs/net/verified.json"
+    output: touch("shipped")
+"""

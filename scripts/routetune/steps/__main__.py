@@ -16,7 +16,7 @@ from routetune.files import write_text
 from routetune.study.folders import RunFolder
 from routetune.study.study import Study
 
-_ON_DEVICES = ("probe", "trial", "verdict", "contest")
+_ON_DEVICES = ("probe", "trial", "verdict", "contest", "verify")
 
 
 def main(step: str, log: Path, *arguments: str) -> int:

@@ -18,8 +18,8 @@ def check_accuracy(bench: Bench) -> Check:
     if not study.workload.rechecks:
         return Check(
             Status.UNCHECKED,
-            f"The {study.settings.backend} back end checks outputs only as it builds. If "
-            "another can load this engine, name it with --backend, and the model with --model.",
+            f"The {study.settings.backend} back end checks outputs only as it builds. To "
+            "pass without this check, add --skip accuracy.",
         )
     real = study.workload.samples or tolerance.metric == SCORE
     if not real and tolerance.threshold is not None and (not task.tuned or task.tuned["lossy"]):
