@@ -22,6 +22,7 @@ def after(call, read):
 
 CALLS = {
     "forces": lambda: [host.forces("trial"), host.forces("gather")],
+    "asks_for": lambda: [host.asks_for("trial"), host.asks_for("absent")],
     "makes": lambda: [host.makes("made/7.txt"), host.makes("other")],
     "set_resource": after(
         lambda: host.set_resource("pool", 3), lambda: workflow.global_resources.get("pool").value
@@ -72,6 +73,7 @@ EXPECTED = {
     "config_arguments": ["key=1"],
     "forces_all": False,
     "forces": [True, False],
+    "asks_for": [False, False],
     "makes": [True, False],
     "set_resource": 3,
     "forget_files": 0,

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from snakemake_interface_common.exceptions import WorkflowError
+
 _CLOSING_ERROR = "At least one job did not complete successfully"
 _ANY_TYPE = "ROUTETUNE_GPU_TYPE"
 _PLUGIN_BACKOFF = 10  # seconds that the SLURM plugin adds after a poll that finds no job finished
@@ -108,7 +110,10 @@ class Host:
 
     def asks_for(self, rule: str) -> bool:
         """Whether the command line has it as a target. A module may leave the rule out."""
-        return hasattr(self._rules, rule) and self._name(rule) in self.targets
+        try:
+            return self._name(rule) in self.targets
+        except WorkflowError:
+            return False
 
     def makes(self, path: str) -> bool:
         """Whether a rule has it as an output."""
