@@ -9,7 +9,7 @@ from routetune.backends.triton import PYTHON, Serving
 from routetune.backends.triton.config import config_text
 from routetune.errors import ConfigError, RoutetuneError
 from routetune.report.console import say
-from routetune.study.delivered import delivered, home_of
+from routetune.study.exportable import delivered, home_of
 from routetune.written import Written
 
 _VERSION, _CONFIG = "1", "config.pbtxt"
