@@ -1,5 +1,6 @@
 """The one step that would gain most after a run."""
 
+import shlex
 from pathlib import Path
 
 from routetune.report.records import Summary
@@ -35,4 +36,6 @@ def next_step(study: Summary) -> str | None:
                 f"If you can accept a loss of {loss:.3g}, raise --threshold above it, for about "
                 f"{gain:.2f}x more. The stored trials are reused."
             )
-    return f"Ship {Path(study['engine']).parent}/ as a whole. A new build may come out differently."
+    folder = Path(study["engine"]).parent
+    command = shlex.join(["routetune", "verify", str(folder)])
+    return f"Ship {folder}/ as a whole, and check it where it will run: {command}"

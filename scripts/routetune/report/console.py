@@ -39,7 +39,8 @@ def describe(
         lines += _under("forgone", caveats.forgone(study))
     lines += [f"  warning   {heading}: {text}" for heading, text in caveats.warnings(study)]
     if so_far := study["best_so_far"]:
-        route = so_far.get("in_words") or brief(so_far["changes"]) or "the default route"
+        plain = "the policy's route" if study.get("mode") == "normal" else "the default route"
+        route = so_far.get("in_words") or brief(so_far["changes"]) or plain
         lines.append(f"  best so far  {route}: {so_far['time_ms']:.4g} ms, unconfirmed")
     counts = ", ".join(f"{count} {status}" for status, count in study["statuses"].items())
     lines.append(f"  trials    {counts}" + (f"; see {table}" if table else ""))

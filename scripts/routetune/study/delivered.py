@@ -33,7 +33,10 @@ class Delivered:
             if (folder / MANIFEST).is_file():
                 return cls(folder)
         fault = f"has no {MANIFEST}" if path.is_dir() else "is not a folder"
-        raise ConfigError(f"{path} {fault}. Name an engine's folder, such as results/STUDY/best.")
+        inside = sorted(str(found.parent) for found in path.glob(f"*/best/{MANIFEST}"))
+        usual = "an engine's folder, such as results/STUDY/best"
+        remedy = f"one of {', '.join(inside)}" if inside else usual
+        raise ConfigError(f"{path} {fault}. Name {remedy}.")
 
     @cached_property
     def manifest(self) -> Json:

@@ -4,34 +4,31 @@ from pathlib import Path
 from typing import cast
 
 from routetune.backends import backend_class
-from routetune.backends.base import MANIFEST, Backend
+from routetune.backends.base import Backend
 from routetune.backends.triton import Delivered
 from routetune.errors import ConfigError
 from routetune.files import read_json_if_whole, read_record
 from routetune.measure.records import TimingRecord
+from routetune.study.delivered import Delivered as Folder
 from routetune.study.folders import Results
 from routetune.study.records import Published
-from routetune.study.store import holds
 from routetune.study.study import Study
 
 
 def home_of(path: Path) -> Path:
     """The study's folder of results, given that or its best/."""
-    for home in (path, *[path.parent] * (path.name == "best")):
-        if (home / "best" / MANIFEST).is_file():
-            return home if home.name not in ("", "..") else home.resolve()
-    inside = sorted(str(found.parents[1]) for found in path.glob(f"*/best/{MANIFEST}"))
-    remedy = f"Name one of {', '.join(inside)}" if inside else "Name a folder such as results/STUDY"
-    raise ConfigError(f"{path} has no best/{MANIFEST}, and so no finished engine. {remedy}.")
+    best = Folder.at(path).folder
+    if best.name != "best":
+        raise ConfigError(f"{path} is a copy. Export from results/STUDY, where it was tuned.")
+    return best.parent
 
 
 def delivered(home: Path, place: Path) -> tuple[Backend, Delivered]:
     run, best = Results(home.parent).run_of(home.name), home / "best"
-    files = (read_json_if_whole(best / MANIFEST) or {}).get("files")
-    if not (files and holds(best, files)):
+    if faults := (folder := Folder(best)).damage():
         raise ConfigError(
-            f"{best} no longer holds the engine that was measured, since a file of its {MANIFEST} "
-            "is missing or changed. Move the changed files away, and run `routetune tune` again."
+            f"{best} no longer holds the engine that was measured, since {faults[0]}. "
+            "Move the changed files away, and run `routetune tune` again."
         )
     # A later run that did not finish leaves an earlier engine beside its own shapes and settings.
     done = read_record(run.published, Published)
@@ -46,4 +43,5 @@ def delivered(home: Path, place: Path) -> tuple[Backend, Delivered]:
     if trial is None:
         raise ConfigError(f"{home}/routes/{index}.json is gone. Run `routetune tune` again.")
     backend = backend_class(done.study["backend"])(study.settings, run.scratch, study.workload)
-    return backend, Delivered(best, list(files), cast(TimingRecord, trial["timing"]), place)
+    files = list(folder.manifest["files"])
+    return backend, Delivered(best, files, cast(TimingRecord, trial["timing"]), place)
