@@ -12,11 +12,11 @@ OPENCL_DEVICE := $(BIN)/python -m routetune.backends.opencl.choice
 .PHONY: run test test-all lint pocl chromium qemu test-slurm test-gpu proof bench
 
 # Where there is a GPU, `backend: auto` picks TensorRT, so install the one that suits the machine.
-# Elsewhere both CPU back ends compete, unless the config has a say in the choice.
+# Elsewhere both CPU back ends compete, unless the config has keys that suit only one.
 run: $(VENV)/.installed-openvino
 	@$(BIN)/python -m routetune.backends.install
 	@$(BIN)/snakemake --cores $(CORES) --quiet rules progress host \
-	  $$(grep -qE '^(backend|kernel|trtexec):' config/config.yaml || $(HAS_GPU) || \
+	  $$(grep -qE '^(backend|kernel|trtexec|routes|route_file|knob_file|plugins|mode|policy):' config/config.yaml || $(HAS_GPU) || \
 	    echo '--config backend=[onnxruntime,openvino]')
 
 test: pocl

@@ -10,6 +10,9 @@ from . import read_samples
 from .losses import by_row, overall
 
 _RANKED_ON = 8  # samples, as in routetune's sensitivity analysis
+# Without VNNI, OpenVINO's int8 products are no faster than its float ones. All that hours of taking
+# them back could then reach is the speed of untuned OpenVINO.
+_FEW_STEPS = 3
 _TIE_BREAK = 0.01  # top1 on so few samples would rank most operators alike
 
 
@@ -27,6 +30,7 @@ def main(path, folder, kind, metric, limit, overflow_fix, result):
         return 1 - sum(map(mul, losses, steps.values()))
 
     data = nncf.Dataset(pairs, lambda pair: pair[0])
+    futile = kind != "cnn" and overflow_fix == "enable"
     quantized = nncf.quantize_with_accuracy_control(
         *(model, data, data, score),
         max_drop=float(limit),
@@ -35,7 +39,7 @@ def main(path, folder, kind, metric, limit, overflow_fix, result):
             overflow_fix=nncf.OverflowFix(overflow_fix)
         ),
         advanced_accuracy_restorer_parameters=nncf.AdvancedAccuracyRestorerParameters(
-            ranking_subset_size=_RANKED_ON
+            ranking_subset_size=_RANKED_ON, **{"max_num_iterations": _FEW_STEPS} if futile else {}
         ),
     )
     ov.save_model(quantized, result, compress_to_fp16=False)

@@ -46,6 +46,8 @@ def compare(tmp_path, monkeypatch, capsys):
         # With another release or model, the default route is no yardstick.
         ({"ms": 1.5} | NEWER, 1, "1.32.0   "),
         ({"ms": 1.5, "model": "1" * 16}, 1, "The models differ"),
+        ({"ms": 2, "shapes": {"x": {"min": (1, 32), "opt": (4, 32), "max": (64, 32)}}}, 1, "0.50x"),
+        ({"ms": 2, "settings": {"values": {"steps": 8}}}, 1, "0.50x"),
         ({"ms": 1.5, "speedup": None}, 1, "not measured"),
         ({"ms": 1.04} | NEWER, 0, "within noise"),
         ({"ms": 1.2, "times_ms": timings(1.2, noise=0.3)} | NEWER, 0, "within noise"),
@@ -93,6 +95,23 @@ def test_an_engine_that_outlasts_a_failed_run_is_not_that_runs_result(compare):
     code, text, _ = compare()
     assert code == 3 and "its last run failed: The model is cut off." in text
     assert compare(after="after/net")[0] == 0
+
+
+def test_an_engine_that_outlasts_a_stopped_run_is_not_that_runs_result(compare):
+    deliver_as_the_first_release(Path("after"))
+    summary = json.loads((path := Path("after/summary.json")).read_text())
+    shutil.rmtree("after/net")
+    deliver(Path("after/net/best"))
+    summary["studies"][0]["confirmation"] = None
+    write_json(path, summary)
+    code, text, _ = compare()
+    assert code == 3 and "its last run reached no verdict" in text
+
+
+def test_a_loss_where_there_was_no_limit_is_no_pass(compare):
+    deliver(Path("exact/net/best"), loss=1e-9, lossy=False, settings={"accuracy": {}})
+    code, text, _ = compare("exact", "before")
+    assert code == 3 and "now trades accuracy for speed" in text
 
 
 def test_the_first_releases_results_and_a_summary_alone_compare(compare):

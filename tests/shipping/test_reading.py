@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import routetune
+from routetune import axes
 from routetune.cli.app import main
 from routetune.errors import ConfigError
 from routetune.files import file_stamp
@@ -165,6 +166,22 @@ def test_a_policy_brings_its_terms_unless_the_user_has_others(tmp_path):
     assert "mix" not in config(shapes={"x": "4x8"})
     with pytest.raises(ConfigError, match="the policy comes first"):
         applying(tmp_path / "new.onnx", {})
+
+    def with_settings(**more):
+        tuned = {"tuned": {"settings": settings | more}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | tuned))
+
+    with_settings(store="/elsewhere", fit_inputs=True)
+    assert "store" not in config() and axes.studies(config())[0]["fit_inputs"]
+    with_settings(plugins=["theirs.so"])
+    with pytest.raises(ConfigError, match="a policy loads no code"):
+        config()
+    assert config(plugins=["mine.so"])["plugins"] == ["mine.so"]
+    with_settings(accuracy={"evaluate": "theirs.py:score", "threshold": 1})
+    with pytest.raises(ConfigError, match="a policy runs no code"):
+        config()
+    mine = {"evaluate": "mine.py:score"}
+    assert config(accuracy=mine)["accuracy"] == mine | {"threshold": 1}
     path.write_text(json.dumps(policy))
     with pytest.raises(ConfigError, match="is not a policy"):
         config()

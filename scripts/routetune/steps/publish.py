@@ -65,6 +65,7 @@ def _write_policy(study: Study, winner: Trial, verdict: VerdictRecord) -> None:
         "accuracy": {"metric": study.tolerance.metric, "loss": study.tolerance.loss(accuracy)},
         "settings": settings_of(study),
         "shapes": study.workload.shapes,
+        "default_route": study.space.baseline.as_dict(),
     }
     files = files_of(study)
     if cache := verdict["files"][winner.route.id].get(TIMING_CACHE):

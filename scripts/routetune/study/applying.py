@@ -4,14 +4,12 @@ import json
 from pathlib import Path
 from typing import cast
 
-from routetune.backends import AUTO
+from routetune.backends import AUTO, BACKENDS
 from routetune.errors import ConfigError
 from routetune.files import Json, read_user_text
 from routetune.measure.settings import SCORE
 from routetune.schemas import problem
-from routetune.study.terms import overlaid
-
-_NOT_TAKEN = ("model", "fit_inputs")
+from routetune.study.terms import KEYS, overlaid, own_keys
 
 
 def read_policy(path: Path) -> object:
@@ -32,7 +30,9 @@ def applying(policy: Path, config: Json) -> Json:
     if fault := problem("policy", document):
         raise ConfigError(f"{path} is not a policy that this version reads. {fault}")
     tuned = document.get("tuned", {})
-    taken = {k: value for k, value in tuned.get("settings", {}).items() if k not in _NOT_TAKEN}
+    own = document["model"]["descriptor"]["backend"]
+    keys = {*KEYS, *(own_keys(own) if own in BACKENDS else ())} - {"model"}
+    taken = {key: value for key, value in tuned.get("settings", {}).items() if key in keys}
     metric = tuned.get("accuracy", {}).get("metric")
     if "settings" not in tuned and metric not in (None, "relative", SCORE):
         taken["accuracy"] = {"algorithm": metric}  # an earlier release recorded no more
@@ -40,5 +40,23 @@ def applying(policy: Path, config: Json) -> Json:
         taken["shapes"] = tuned["shapes"]
     backend = config.get("backend") or AUTO
     if backend == AUTO:
-        backend = document["model"]["descriptor"]["backend"]
-    return overlaid(taken, config) | {"backend": backend, "mode": "normal", "policy": str(path)}
+        backend = own
+    whole = overlaid(taken, config)
+    _refuse_code(path, whole, config)
+    return whole | {"backend": backend, "mode": "normal", "policy": str(path)}
+
+
+def _refuse_code(path: Path, whole: Json, given: Json) -> None:
+    """A policy is data that may come from anyone, so only the user names what is run."""
+    if whole.get("plugins") and "plugins" not in given:
+        raise ConfigError(
+            f"{path} was tuned with the plugins {whole['plugins']}, and a policy loads no code. "
+            "List them under `plugins` in a config, and give that in place of the model."
+        )
+    accuracy = whole.get("accuracy")
+    named = accuracy.get("evaluate") if isinstance(accuracy, dict) else None
+    if named and "evaluate" not in (given.get("accuracy") or {}):
+        raise ConfigError(
+            f"{path} was tuned with the function {named}, and a policy runs no code. Name it with "
+            "--evaluate, or set another limit with --metric and --threshold."
+        )

@@ -12,6 +12,8 @@ from routetune.study.documents import Tuned
 from routetune.study.examining import usual_shapes
 from routetune.study.sides import Side, sides_in
 
+_NOT_BUILT = ("model", "accuracy", "limits", "min_gain", "timing")  # no part of the default engine
+
 
 def compare(before: Path, after: Path) -> Json:
     """Studies pair up by name, unless each side has only one."""
@@ -72,14 +74,7 @@ def _speed(before: Side, after: Side) -> Json:
     if why := _obstacle(old, new):
         return figures | {"outcome": INCOMPARABLE, "reason": why}
     # One default engine on one kind of device shows how the machine itself has changed.
-    shared = all(old[key] == new[key] for key in ("backend", "environment", "default_route"))
-    if (
-        shared
-        and before.model
-        and before.model == after.model
-        and old["speedup"]
-        and new["speedup"]
-    ):
+    if _share_a_default(before, after) and old["speedup"] and new["speedup"]:
         speedups = ([one["speedup"] or 1, *one["speedup_interval"]] for one in both)
         basis, shift = "speedups", Shift.of_speedups(*speedups)
     else:
@@ -90,6 +85,17 @@ def _speed(before: Side, after: Side) -> Json:
         outcome = "faster" if shift.gain > 0 else REGRESSION
     ratio = {"ratio": math.exp(shift.gain), "interval": shift.interval, "basis": basis}
     return figures | {"outcome": outcome} | ratio
+
+
+def _share_a_default(before: Side, after: Side) -> bool:
+    """The bytes of plugins are not recorded, and nor is a trtexec command or a kernel."""
+    old, new = before.tuned, after.tuned
+    alike = all(
+        old[key] == new[key] for key in ("backend", "environment", "default_route", "shapes")
+    )
+    was, now = ({k: v for k, v in t["settings"].items() if k not in _NOT_BUILT} for t in (old, new))
+    recorded = "model" in old["settings"] and not old["settings"].get("plugins")
+    return alike and was == now and recorded and bool(before.model) and before.model == after.model
 
 
 def _obstacle(old: Tuned, new: Tuned) -> str | None:
@@ -134,7 +140,7 @@ def _accuracy(before: Side, after: Side) -> Json:
     if old.threshold is None:
         if new.threshold is not None and after.tuned["lossy"] and not before.tuned["lossy"]:
             why = "it now trades accuracy for speed, and there was no limit before to hold it to"
-            return figures | {"outcome": "same", "reason": why}
+            return figures | {"outcome": INCOMPARABLE, "reason": why}
         return figures | {"outcome": "same"}
     if losses[1] is None:
         why = f"the result after has no {common.metric} loss to hold to the limit before"

@@ -19,7 +19,7 @@ class Examination:
     checks: list[str]
     tuned: Tuned | None
     knows_limit: bool
-    own_inputs: bool  # whether the user has named the samples
+    own_inputs: bool  # whether the user has named samples that are not the study's
     timed_at: Json = field(default_factory=dict)  # at other shapes, the speed is left for later
 
 

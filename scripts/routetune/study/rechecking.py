@@ -6,6 +6,7 @@ A search leaves a margin for inputs that it has not seen. These are such inputs,
 from routetune.errors import RouteError
 from routetune.measure.records import AccuracyRecord
 from routetune.measure.settings import SCORE
+from routetune.model.listing import listed
 from routetune.report.checks import Check, Status
 from routetune.study.confirming import checked_in_full
 from routetune.study.examining import Bench
@@ -62,4 +63,13 @@ def _judged(bench: Bench, record: AccuracyRecord, breach: str | None) -> Check:
     text = f"On {where}, {what} {loss:.3g}, within {within}."
     if origin == "study":
         text += "\nThey are the study's own, and so not new. Give others with --inputs."
+    elif origin == "evaluate" and bench.task.own_inputs:
+        text += "\nThe samples that you gave were only run, since the limit is on the score."
+    given = len(listed(study.settings.inputs)) if origin == "given" else 0
+    if (study.settings.fit_inputs or study.settings.mix) and count < given:
+        figures["files"] = given
+        text += (
+            f"\nYou gave {given:,} files. The study is for some shapes of a list, so files of "
+            "other shapes were left out, or else joined into batches."
+        )
     return Check(Status.PASSED, text, figures)

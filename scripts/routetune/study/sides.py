@@ -66,6 +66,8 @@ def _of_results(path: Path) -> dict[str, Side | str]:
     }
     manifests = sorted(path.glob(f"[!.]*/best/{MANIFEST}"))
     found |= {manifest.parents[1].name: _side(Delivered.at(manifest)) for manifest in manifests}
+    undecided = {one["name"] for one in summary.get("studies", ())} - decided(summary).keys()
+    found |= dict.fromkeys(sorted(undecided), "its last run reached no verdict")
     for failure in summary.get("failures", ()):
         # Any engine that is there is an earlier run's. A config that is refused stops them all.
         names = [failure["name"]] if failure["name"] != "config" or not found else list(found)

@@ -48,7 +48,9 @@ def shown(name: str) -> str:
     if name.startswith("hf://"):
         return name
     near = os.path.relpath(path := Path(name).expanduser())
-    return f"…/{path.name}" if near.startswith("../../") else near
+    # From a folder such as /app, one step up already spells out an absolute path.
+    far = near.startswith("../../" if len(Path.cwd().parts) > 2 else "../")
+    return f"…/{path.name}" if far else near
 
 
 def succession(study: Study) -> tuple[Source, str | None]:

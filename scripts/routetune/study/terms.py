@@ -15,11 +15,16 @@ KEYS = (
 _LIMIT = ("algorithm", "evaluate", "threshold")
 
 
+def own_keys(backend: str) -> list[str]:
+    """Those of a back end's config keys that name no file."""
+    plugin = BACKENDS[backend]
+    return sorted(plugin.keys.keys() - {plugin.model_key, *plugin.file_keys})
+
+
 def settings_of(study: Study) -> Json:
     """The samples are left out, since they are the user's data."""
-    config, plugin = study.request.config, BACKENDS[study.settings.backend]
-    own = plugin.keys.keys() - {plugin.model_key, *plugin.file_keys}
-    settings = {key: config[key] for key in (*KEYS, *sorted(own)) if key in config}
+    config, own = study.request.config, own_keys(study.settings.backend)
+    settings = {key: config[key] for key in (*KEYS, *own) if key in config}
     if "model" in settings:
         settings["model"] = shown(settings["model"])
     if "plugins" in settings:
@@ -31,12 +36,13 @@ def settings_of(study: Study) -> Json:
 
 
 def tuned_of(study: Study, verdict: VerdictRecord, won: Trial) -> Tuned:
-    """An applied policy is its run's default route, but is meant to beat the knobs' defaults."""
+    """An applied policy is its run's default route, but is meant to beat its own study's."""
     baseline, applied = study.space.baseline, study.settings.mode == "normal"
-    faster = (winner := won.route) != baseline
+    faster, default = (winner := won.route) != baseline, baseline.as_dict()
     if applied:
-        promised = study.prepared.policy.get("tuned", {}).get("speedup")
-        faster = bool(winner.changes) and promised != 1
+        promised = study.prepared.policy.get("tuned", {})
+        default = promised.get("default_route", {})
+        faster = winner.as_dict() != default and promised.get("speedup") != 1
     return Tuned(
         name=study.name,
         backend=study.settings.backend,
@@ -44,7 +50,7 @@ def tuned_of(study: Study, verdict: VerdictRecord, won: Trial) -> Tuned:
         settings=settings_of(study),
         shapes=study.workload.shapes,
         route=winner.as_dict(),
-        default_route={} if applied else baseline.as_dict(),
+        default_route=default,
         lossy=study.policies.is_lossy(winner.as_dict()),
         faster=faster,
         speedup=None if applied else verdict["baseline_ms"] / verdict["best_ms"],

@@ -127,7 +127,8 @@ def _measured(
 ) -> Examined:
     """Samples of other shapes than the study's take a second look, to time it at its own."""
     tuned = delivered.tuned
-    task = Examination(str(delivered.folder), wanted, tuned, where.knows_limit, "inputs" in given)
+    new = where.has_new_samples
+    task = Examination(str(delivered.folder), wanted, tuned, where.knows_limit, new)
     own = tuned["shapes"] if tuned and "shapes" not in given and "mix" not in config else {}
     found = _examined(config, replace(task, timed_at=own))
     if SPEED in wanted and SPEED not in found.checks:
@@ -143,12 +144,11 @@ def _measured(
 
 
 def _examined(config: Json, task: Examination) -> Examined:
-    fitted = {"fit_inputs": True} if config.get("fit_inputs") else {}
-    study_config, *others = axes.studies({k: v for k, v in config.items() if k not in fitted})
+    study_config, *others = axes.studies(config)
     if others:
         raise ConfigError("verify takes one set of shapes, and these are several.")
     try:
-        with probed(study_config | fitted | {"name": "verify"}) as study:
+        with probed(study_config | {"name": "verify"}) as study:
             write_record(path := study.folder.path / "examination.json", task)
             run_step(study, "examine", str(path))
             return required(study.folder.verified, Examined)

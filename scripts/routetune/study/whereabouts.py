@@ -1,6 +1,7 @@
 """Finds the files that a delivered engine was made from, and the config with which to check it."""
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,14 @@ _OF_A_RUN = (
 SAMPLES = ("inputs", "references")
 
 
+def _entries(config: Json) -> list[Any]:
+    given = config.get("inputs") or []
+    return [
+        os.path.normpath(one) if isinstance(one, str) else one
+        for one in (given if isinstance(given, list) else [given])
+    ]
+
+
 class Whereabouts:
     """`given` is the user's config, which goes before all that is recorded."""
 
@@ -47,6 +56,12 @@ class Whereabouts:
     def knows_limit(self) -> bool:
         recorded = self._delivered.tuned or self._earlier
         return bool(recorded) or "threshold" in self._given.get("accuracy", ())
+
+    @property
+    def has_new_samples(self) -> bool:
+        """Whether the user has named samples, and others than the study's."""
+        given, own = (_entries(config) for config in (self._given, self._earlier))
+        return bool(given) and given != own
 
     @property
     def model(self) -> str | None:
@@ -71,6 +86,10 @@ class Whereabouts:
             yield self._given["model"]
             return
         yield from self._places(self.model, self._earlier.get("model"))
+        if results := self._delivered.results:  # an engine of edited parts is made from these
+            home = self._delivered.folder.parent
+            merged = (at / "merged/model.onnx" for at in (results.run_of(home.name).scratch, home))
+            yield from (str(path) for path in merged if path.is_file())
 
     def config(self, model: str | None) -> Json:
         """For a study that builds only the default route."""

@@ -11,7 +11,7 @@ from tests.backends.triton.exports import config_in
 
 
 def test_a_folder_without_an_engine_is_refused(tmp_path):
-    with pytest.raises(ConfigError, match="has no manifest.json"):
+    with pytest.raises(ConfigError, match="has no manifest"):
         export(tmp_path, tmp_path / "repository")
     (best := tmp_path / "net/best").mkdir(parents=True)
     (best / "manifest.json").write_text('{"files": {"model.onnx": {"sha256": "0"}}}')

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 
 from routetune.backends.base import Backend
 from routetune.backends.triton import Delivered
+from routetune.backends.triton.interface import Interface
 from routetune.backends.trtexec.backend import Trtexec
 from routetune.cli.export import write_model
 from routetune.config import Settings
@@ -183,3 +184,11 @@ def test_what_triton_cannot_serve_is_refused_by_name(tmp_path):
     with pytest.raises(ConfigError, match="back end has no export for Triton"):
         Backend.for_triton(export.study.backend, export.delivered)
     assert not export.folder.exists()
+
+
+def test_an_outputs_size_that_is_a_sum_is_left_open(tmp_path):
+    nodes = [helper.make_node("Concat", ["past", "new"], ["present"], axis=0)]
+    inputs = [(name, models.FLOAT, [f"{name}_length", 4]) for name in ("past", "new")]
+    model = models.make(nodes, inputs, [("present", models.FLOAT, ["past_length + 1", 4])])
+    path = Path(models.save(model, tmp_path / "decoder.onnx"))
+    assert Interface(path, {"past": "16x4", "new": "8x4"}).outputs[0].dims == (-1, 4)

@@ -66,6 +66,8 @@ class OnnxRuntime(OnCpu):
         source = self._rewritten(route.get("-fusions", "off"), route.get("-int8", "off"))
         shared, optimizers = self._shared(source), knobs.optimizers(route)
         self._optimize(source, options, optimizers, folder)
+        if self.settings.mode == "tuning" and not optimizers["off"]:  # a search may start here
+            self.idle = _idle(source, _never_run(options, optimizers, folder))
         engine = parse_quickly(folder / self.engine_file, self.scratch)
         if restore_interface(engine, parse_quickly(shared / _FRAME, self.scratch)):
             (folder / self.engine_file).write_bytes(engine.SerializeToString())
@@ -80,25 +82,19 @@ class OnnxRuntime(OnCpu):
     def _optimize(
         self, source: Path, options: Options, optimizers: Optimizers, folder: Path
     ) -> None:
-        building = load.session_options({**options, "entries": {}}, folder.absolute())
-        load.set_optimizers(building, optimizers)
+        building = _never_run(options, optimizers, folder)
         building.optimized_model_filepath = str(folder / self.engine_file)
-        entries = {"session.disable_prepacking": "1"}  # this session never runs
         if len(self.case.model_files) > 1:
-            entries["session.optimized_model_external_initializers_file_name"] = "weights.bin"
-        for key, value in entries.items():
-            building.add_session_config_entry(key, value)
-        off = optimizers["off"]
+            key = "session.optimized_model_external_initializers_file_name"
+            building.add_session_config_entry(key, "weights.bin")
         try:
-            with logged(building) as log:
-                ort.InferenceSession(
-                    source, building, ["CPUExecutionProvider"], disabled_optimizers=off
-                )
+            ort.InferenceSession(
+                source, building, ["CPUExecutionProvider"], disabled_optimizers=optimizers["off"]
+            )
         except Exception as error:  # its error classes share no base
             unknown = "is not a registered function/op" in str(error)
             hint = " List the library that has this operator under `plugins:`." if unknown else ""
             raise RouteError(f"ONNX Runtime cannot build the model: {error}{hint}") from error
-        self.idle = knobs.idle_in("".join(log))
 
     def open(self, folder: Path) -> Runner:
         portable = str(folder) == self.workload.delivered and self.substitution(folder)
@@ -141,6 +137,21 @@ class OnnxRuntime(OnCpu):
 
         name = f"rewritten-{digest([self.case.model, fusions, int8])}"
         return made_once(self.scratch / name, write) / "model.onnx"
+
+
+def _never_run(options: Options, optimizers: Optimizers, folder: Path) -> ort.SessionOptions:
+    """For a session that only optimizes the graph."""
+    entries = {"session.disable_prepacking": "1"}
+    chosen = load.session_options({**options, "entries": entries}, folder.absolute())
+    load.set_optimizers(chosen, optimizers)
+    return chosen
+
+
+def _idle(source: Path, options: ort.SessionOptions) -> list[str]:
+    """It follows a build that has worked, since a crash would lose the log that is being read."""
+    with logged(options) as log:
+        ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+    return knobs.idle_in("".join(log))
 
 
 def _link(source: str, target: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from routetune.backends.triton import Batching, Tensor
 from routetune.errors import ConfigError, RoutetuneError
 from routetune.model.case import Case
-from routetune.model.dimensions import size_of, sizes_in
+from routetune.model.dimensions import sizes_in
 from routetune.model.generate import Generator
 from routetune.model.graph import Port, inputs_of, is_tensor, optional_inputs, outputs_of
 from routetune.model.shapes import Profile, resolve, written
@@ -116,8 +116,9 @@ def _dims(profile: Profile) -> tuple[int, ...]:
 
 
 def _output(port: Port, sizes: Mapping[str, int]) -> Tensor:
-    tensor = Tensor(port.name, port.dtype, None)
-    return tensor if port.dims is None else declared(tensor, (size_of(d, sizes) for d in port.dims))
+    """A sum is left open, since exporters write `past + 1` whatever the number of new tokens."""
+    tensor, dims = Tensor(port.name, port.dtype, None), port.dims
+    return tensor if dims is None else declared(tensor, (sizes.get(str(d), d) for d in dims))
 
 
 def _stacks(whole: Array, rows: list[Array]) -> bool:

@@ -15,6 +15,9 @@ _AFFORDABLE = 56  # builds. In a smaller space, group tests save too few to give
 # The horizon is no nearer than this, for each change that acts or fails. Fewer builds do where
 # routes are seen to share an engine, since that clears their differences at once.
 _BUILDS_PER_CAUSE, _WITH_TWINS = 3.5, 2.0
+_MOST_FOR_NOISE = (
+    3  # times as many builds. In worse noise, as on a busy machine, more show nothing.
+)
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 # What a round must promise for each second that it takes, and at most, in log time. A search that
@@ -56,7 +59,7 @@ class Stopping:
             horizon = max(horizon, _WITH_TWINS * causes)
         else:
             horizon = max(horizon, _BUILDS_PER_CAUSE * causes, min(changes, _AFFORDABLE))
-        horizon *= max(noise / TYPICAL_NOISE, 1)
+        horizon *= np.clip(noise / TYPICAL_NOISE, 1, _MOST_FOR_NOISE)
         least = max(_LEAST_TOLERANCE, math.log1p(self._grid.problem.min_gain or 0) / 2)
         return least + self._price() + _TOLERANCE_AT_HORIZON * float(self._effort / horizon) ** 4
 
