@@ -21,6 +21,7 @@ _PACKAGES = {
         *("requests", "opentelemetry-sdk==1.39.1", "sympy"),
     ],
     "nncf": ["nncf==3.5.0", _OPENVINO],
+    "tutorial": ["torch==2.13.0", "onnxscript", "scikit-learn"],
 }
 _HERE = Path(__file__).parent
 _QUIET = dict.fromkeys(
