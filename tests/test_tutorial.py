@@ -24,7 +24,7 @@ BLOCKS = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").re
 # What timings decide: the trials, the settings that win, the warnings, and what `compare` finds.
 BY_TIMING = re.compile(
     r"\[ *[1-9]\d*\]|\w+: round|(winner|policy|route|credit|warning|next) |After has"
-    r"|Nothing has regressed|No knob has changed|-\S+ |parameters "
+    r"|Nothing has regressed|No knob has changed|-\S+ "
 )
 FIGURE = re.compile(r"(?<![A-Za-z\d])\d+([.,]\d+)*(e-\d+)?")
 
