@@ -121,7 +121,7 @@ def test_one_flip_among_the_few_searched_samples_does_not_rule_a_route_out():
 
 def test_a_few_labels_that_agree_clear_no_lossy_route():
     tolerance, found = Tolerance("top1", 0.05, labels=["y"], samples=8), flips(0, 8)
-    assert "needs 60 labels" in tolerance.breach(found, {}, lossy=True)
+    assert "needs 60 predictions" in tolerance.breach(found, {}, lossy=True)
     assert tolerance.breach(found, {}) is None
 
 

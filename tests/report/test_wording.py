@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from routetune.measure.tolerance import TOO_FEW
 from routetune.report.advice import next_step
 from routetune.report.console import describe
 from routetune.report.wording import phrase, sentences
@@ -64,7 +65,7 @@ def test_the_closing_lines_name_the_loader_and_the_report():
     assert "-precision:2.1=int4_weights" in describe(done["study"])
 
 
-FORGONE = {"status": "inaccurate", "loss": 0.03, "speedup": 4.0}
+FORGONE = {"status": "inaccurate", "loss": 0.03, "speedup": 4.0, "reason": "it is off"}
 FEW = {"threshold": 0.01, "lossy": True, "bound": {"most": 0.3}, "held_out": 8}
 
 
@@ -73,7 +74,8 @@ FEW = {"threshold": 0.01, "lossy": True, "bound": {"most": 0.3}, "held_out": 8}
     [
         ({"precision_needs": ["inputs", "threshold"]}, "(--inputs samples/) and an accuracy limit"),
         ({"precision_needs": ["threshold"]}, "It needs an accuracy limit"),
-        ({"unfinished": "budget.builds ran out", "busy_trials": 1}, "Raise it to carry on"),
+        ({"unfinished": "budget.builds ran out", "busy_trials": 1}, "(--builds) to carry on"),
+        ({"forgone": FORGONE | {"reason": f"needs 100 {TOO_FEW}"}}, "too few cannot clear"),
         ({"busy_trials": 1, "forgone": FORGONE}, "on a quiet machine"),
         ({"accuracy": FEW}, "some hundreds of samples"),
         ({"forgone": FORGONE}, "loss of 0.03, raise --threshold above it, for about 2.00x"),

@@ -42,7 +42,7 @@ def model_of(config: Json) -> Model:
 
 def choose(config: Json, gpus: int, cluster: bool) -> tuple[str, str]:
     """The back end to use and why. `gpus` are those visible on this machine."""
-    name, why = config.get("backend", AUTO), "as the config says"
+    name, why = config.get("backend", AUTO), "as chosen"
     if name == AUTO:
         name, why = _best_offer(config, None if cluster else gpus)
     plugin, start = BACKENDS[name], f"The back end is {name}, {why}, but"

@@ -62,7 +62,8 @@ class Progress:
             return f"{self.study.name}: checking the model and the device"
         parts = [f"{len(self.trials)} built"]
         if self.state.ended:
-            parts.append("timing the finalists again")
+            tunes = self.study.settings.mode == "tuning"
+            parts.append("timing the finalists again" if tunes else "timing it again")
         else:
             parts = [f"round {self.state.rounds}", *parts, f"{self.left} left"]
         return f"{self.study.name}: {', '.join([*parts, *self._best(), *self._time_left()])}"

@@ -19,6 +19,7 @@ _GROSS_ERROR = 0.15
 CHANNEL_LEEWAY = 2
 _REGIONS = {"row": 1, "size": 0.5, "channel": CHANNEL_LEEWAY, "value": 5}
 _PEAK_PER_MEAN = 10  # the most that one error may exceed what a limit on the mean allows
+TOO_FEW = "predictions to clear a lossy route"
 _SHARES = ("l0", "cos", "top1")  # the cosine loss of one-hot labels is the share that differ
 _ENOUGH_LABELS = 100  # for any limit
 
@@ -188,7 +189,7 @@ class Tolerance:
         needed = min(math.ceil(3 / max(limit, 1e-9)), _ENOUGH_LABELS)
         count = round(rows * max(self.samples / samples, 1))
         if counts and name in self.labels and count < needed:
-            yield f"needs {needed} labels to clear a lossy route, and the samples have {count}"
+            yield f"needs {needed} {TOO_FEW}, and the samples give {count}"
 
 
 def _of_regions(worst: Mapping[str, Finding], limit: float) -> Iterator[str]:

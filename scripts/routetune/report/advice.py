@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from routetune.measure.tolerance import TOO_FEW
 from routetune.report.records import Summary
 
 _FOR_PRECISION = {
@@ -16,7 +17,7 @@ _HUNDREDS = 100  # held-out samples, below which a lossy winner's bound is wide
 def next_step(study: Summary) -> str | None:
     """None where a run stopped at an error, whose message says what to do."""
     if why := study["unfinished"]:
-        remedy = "Raise it" if "builds" in why else "Run again"
+        remedy = "Raise it (--builds)" if "builds" in why else "Run again"
         return f"The search stopped early: {why}. {remedy} to carry on."
     if not (retimed := study["confirmation"]):
         return None
@@ -25,6 +26,8 @@ def next_step(study: Summary) -> str | None:
         *first, last = (_FOR_PRECISION[key] for key in lacking)
         needs = " and ".join(filter(None, [", ".join(first), last]))
         return f"Try lower precision, which usually gains most. It needs {needs}."
+    if forgone and TOO_FEW in forgone["reason"]:
+        return "Give some hundreds of samples (--inputs), since too few cannot clear a lossy route."
     if retimed.get("busy") or study.get("busy_trials"):
         return "Run again on a quiet machine. Only the disturbed timings are taken again."
     if accuracy.get("lossy") and accuracy.get("bound") and accuracy["held_out"] < _HUNDREDS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from routetune.measure.tolerance import TOO_FEW
 from routetune.report.records import Summary
 from routetune.report.wording import brief
 from routetune.space.precision import shapes_the_graph
@@ -19,6 +20,8 @@ def why_default(study: Summary) -> str:
         return "Another was faster, but that may be because the machine was busy."
     if forgone := study.get("forgone"):
         barred = "is not accurate enough" if forgone["status"] == "inaccurate" else "is ruled out"
+        if TOO_FEW in forgone["reason"]:
+            barred = "needs more samples to show that it is accurate"
         return f"The search saw a faster one, but it {barred}."
     if study.get("busy_trials") and statuses.get("ok", 0) > 1:
         return "No other could be shown to be faster, on a machine that was busy."

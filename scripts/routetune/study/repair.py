@@ -106,7 +106,7 @@ class _Repair:
         if self._study.settings.mode == "normal":
             return ConfigError(
                 f"The policy fails the accuracy check on this model: {reason}. "
-                "Tune the model anew, with mode: tuning."
+                "Tune the model anew, with `routetune tune` or mode: tuning."
             )
         return ConfigError(
             f"The default route itself fails the accuracy check: {reason}.{others} "

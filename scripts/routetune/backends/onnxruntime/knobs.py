@@ -57,7 +57,7 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     yield _switch("-mem_reuse", "on", "Reuse the buffers of intermediate tensors.")
     yield _switch("-prepack", "on", "Lay out weights for the kernels when loading.")
     yield _switch("-spin", "on", "Let idle threads spin instead of sleeping.")
-    yield Knob("-block_base", "0", ("0", "4"), "Hand out work in shrinking blocks. 0: even ones.")
+    yield Knob("-block_base", "0", ("0", "4"), "With 4, threads get work in shrinking blocks.")
     yield threads_knob(threads)
     yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
     text = "The offline transformer fusions for a family of models. bert also suits a ViT."

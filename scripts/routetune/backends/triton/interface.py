@@ -82,7 +82,7 @@ class Interface:
         ((least, most),) = firsts
         if least != 1 or most == 1:
             span = " to ".join(map(str, dict.fromkeys((least, most))))
-            return Batching(why_not=f"the first axis was tuned at {span}, and not from 1 upwards")
+            return Batching(why_not=f"the first axis was tuned at {span}, not over a range from 1")
         if fixed := [one.name for one in self.outputs if (one.dims or ())[:1] != (-1,)]:
             return Batching(why_not=f"the output {fixed[0]!r} does not begin with the batch")
         try:

@@ -6,6 +6,8 @@ from pathlib import Path
 from routetune.backends.triton import PYTHON, Batching, Delivered, Serving
 from routetune.backends.triton.interface import Interface
 
+_NUMPY = "Some releases of Triton, such as 2.51, also need NumPy 1."
+
 
 def through_loader(
     engine: Delivered, interface: Interface, batching: Batching, requirement: str
@@ -22,7 +24,7 @@ def through_loader(
         [replace(one, dims=(-1,)) if one.dims is None else one for one in interface.outputs],
         batching,
         parameters=scalars,
-        notes=[f"The server's Python needs: pip install {requirement}", *interface.ranges],
+        notes=[f"The server's Python needs: pip install {requirement}", _NUMPY, *interface.ranges],
         faults=[
             f"Triton's Python back end cannot pass {one.name!r}, which is bfloat16."
             for one in tensors

@@ -15,9 +15,7 @@ _AFFORDABLE = 56  # builds. In a smaller space, group tests save too few to give
 # The horizon is no nearer than this, for each change that acts or fails. Fewer builds do where
 # routes are seen to share an engine, since that clears their differences at once.
 _BUILDS_PER_CAUSE, _WITH_TWINS = 3.5, 2.0
-_MOST_FOR_NOISE = (
-    3  # times as many builds. In worse noise, as on a busy machine, more show nothing.
-)
+_MOST_FOR_NOISE = 2  # times as many builds. On a busy machine, more would only chase the noise.
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 # What a round must promise for each second that it takes, and at most, in log time. A search that
