@@ -78,8 +78,13 @@ FEW = {"threshold": 0.01, "lossy": True, "bound": {"most": 0.3}, "held_out": 8}
         ({"forgone": FORGONE | {"reason": f"needs 100 {TOO_FEW}"}}, "too few cannot clear"),
         ({"busy_trials": 1, "forgone": FORGONE}, "on a quiet machine"),
         ({"accuracy": FEW}, "some hundreds of samples"),
-        ({"forgone": FORGONE}, "loss of 0.03, raise --threshold above it, for about 2.00x"),
-        ({"forgone": FORGONE | {"loss": None}}, "Ship results/model/best/"),
+        ({"forgone": FORGONE}, "loss of 0.03, raise --threshold well above it, for about 2.00x"),
+        ({"forgone": FORGONE | {"loss": 0.009}, "accuracy": FEW | {"lossy": False}}, "less margin"),
+        ({"accuracy": FEW | {"bound": None}}, "some hundreds of samples"),
+        (
+            {"forgone": FORGONE | {"loss": None}, "accuracy": FEW | {"held_out": 300}},
+            "Ship results/model/best/",
+        ),
     ],
 )
 def test_the_next_step_is_the_one_that_gains_most(fields, step):

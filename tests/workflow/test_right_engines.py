@@ -114,7 +114,9 @@ def test_a_declared_shape_that_the_model_cannot_take_is_refused(project):
     study(
         project, model, [normal(0, 3, 4)], shapes={"x": {"min": "3x4", "opt": "3x4", "max": "9x4"}}
     )
-    assert "does not run on the samples fitted to 'x' at 9x4" in project.run(ok=False)
+    assert "does not run on a sample that was made from yours, with 'x' at 9x4" in project.run(
+        ok=False
+    )
 
 
 @pytest.mark.thorough

@@ -125,7 +125,8 @@ class Tolerance:
             # Among several outputs, nothing says which one is the prediction.
             several = len(record["losses"]) - len(record.get("discrete", ())) > 1
             if self.metric not in POOLED or several or name in record.get("doubtful", ()):
-                yield from _of_regions(worst, max(sine, self.floors.get(name, 0)))
+                regions = _of_regions(worst, max(sine, self.floors.get(name, 0)))
+                yield from (f"{why}, which is what the threshold allows there" for why in regions)
 
     def _automatic(self, default: AccuracyRecord, name: str) -> float:
         floor = self.floors.get(name, 0)

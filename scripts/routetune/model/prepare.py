@@ -142,7 +142,7 @@ def _references(read: Samples, samples: Sequence[Tensors]) -> list[Tensors]:
 
 def _shapes(sample: Tensors) -> str:
     shapes = ", ".join(f"'{name}' at {written(array.shape)}" for name, array in sample.items())
-    return f"the samples fitted to {shapes}"
+    return f"a sample that was made from yours, with {shapes}"
 
 
 def _unlist_weights(model: onnx.ModelProto, inputs: set[str]) -> int:

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from routetune.measure.settings import SCORE
 from routetune.measure.tolerance import TOO_FEW
 from routetune.report.records import Summary
 
@@ -30,14 +31,19 @@ def next_step(study: Summary) -> str | None:
         return "Give some hundreds of samples (--inputs), since too few cannot clear a lossy route."
     if retimed.get("busy") or study.get("busy_trials"):
         return "Run again on a quiet machine. Only the disturbed timings are taken again."
-    if accuracy.get("lossy") and accuracy.get("bound") and accuracy["held_out"] < _HUNDREDS:
+    few = accuracy.get("metric") != SCORE and accuracy.get("held_out", 0) < _HUNDREDS
+    if few and accuracy.get("lossy"):
         return "Give some hundreds of samples (--inputs), so that the limit holds for new inputs."
     if forgone and forgone["status"] == "inaccurate" and accuracy["threshold"] is not None:
         loss, gain = forgone["loss"], forgone["speedup"] / study["speedup"]
         if loss and loss > accuracy["threshold"] and gain >= 1.05:
             return (
-                f"If you can accept a loss of {loss:.3g}, raise --threshold above it, for about "
-                f"{gain:.2f}x more. The stored trials are reused."
+                f"If you can accept a loss of {loss:.3g}, raise --threshold well above it, for "
+                f"about {gain:.2f}x more. New inputs need that margin. Stored trials are reused."
+            )
+        if few and gain >= 1.05:
+            return (
+                "Give some hundreds of samples (--inputs). A faster route then needs less margin."
             )
     folder = Path(study["engine"]).parent
     command = shlex.join(["routetune", "verify", str(folder)])

@@ -38,11 +38,11 @@ def forgone(study: Summary) -> list[str]:
         return []
     route = best.get("in_words") or _short(best["changes"])
     route = route if route.startswith("-") else f"a route with {route}"
-    reason = best["reason"].splitlines()[0][:200].rstrip(".")
+    reason = best["reason"].splitlines()[0][:400].rstrip(".")
     lines = [f"In the search, {route} ran at {best['speedup']:.2f}x, but {reason}."]
     limit, loss = study["accuracy"]["threshold"], best["loss"]
     if best["status"] == "inaccurate" and loss and loss > (limit or 0):
-        lines.append(f"It needs a threshold above its loss of {loss:.3g}.")
+        lines.append(f"It needs a threshold above its loss of {loss:.3g}, with a margin.")
     if best["routes"] > 1:
         lines.append(f"In all, {best['routes']} routes that beat the winner could not win.")
     return lines

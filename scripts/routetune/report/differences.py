@@ -9,7 +9,7 @@ REGRESSION, INCOMPARABLE = "regression", "incomparable"
 STATUSES = {REGRESSION: 1, INCOMPARABLE: 3, "faster": 0, "same": 0}  # the gravest first
 _MOST_KNOBS = 12
 _ENDINGS = {
-    REGRESSION: "There is a regression beyond noise",
+    REGRESSION: "There is a regression",
     INCOMPARABLE: "Not everything can be compared",
 }
 _SPEEDS = {

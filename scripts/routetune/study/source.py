@@ -71,12 +71,15 @@ def succession(study: Study) -> tuple[Source, str | None]:
         return now, None if same else f"{best} is of a model that is not recorded, and is replaced."
     both: Source = {**now, "places": sorted({*now["places"], *earlier["places"]})}
     news = f"the engine of {earlier['model']} in {best} is replaced by that of {now['model']}."
+    own_policy = study.policy_file.resolve() == (best.parent / "policy.json").resolve()
+    applied = study.settings.mode == "normal" and own_policy
+    if applied and manifest.get("study", {}).get("mode") == "tuning":
+        return both, f"{news} Another name would keep both."
     if same:
         return both, None
     if {*now["places"]} & {*earlier["places"]}:
         return now, None if now["model"] == earlier["model"] else news
-    own_policy = study.policy_file.resolve() == (best.parent / "policy.json").resolve()
-    if study.settings.mode == "normal" and own_policy:  # the same model, retrained
+    if applied:  # the same model, retrained
         return both, news
     raise ConfigError(
         f"{best} holds the engine of {earlier['model']}, which that of "

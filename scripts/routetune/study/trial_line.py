@@ -6,6 +6,8 @@ from routetune.space.route import Route
 from routetune.study.study import Study
 from routetune.study.trials import Trial
 
+_LONGEST = 200
+
 
 def label(study: Study, route: Route) -> str:
     """A route by its changes. The default route's own are those of its repair, if any."""
@@ -21,7 +23,8 @@ def label(study: Study, route: Route) -> str:
 def announce(study: Study, index: int, trial: Trial, again: bool) -> None:
     """`again` says that the trial has had a line before, and has since had the full check."""
     time = "" if trial.time_ms is None else f"{trial.time_ms:.4g} ms"
-    reason = trial.reason.splitlines()[0][:160] if trial.reason else "checked in full" * again
+    reason = trial.reason.splitlines()[0] if trial.reason else "checked in full" * again
+    reason = reason if len(reason) <= _LONGEST else f"{reason[:_LONGEST]}…"
     if trial.refuted:
         check = "with the held-out samples" if study.workload.samples else "in the full check"
         reason = f"it passed the search's check, but {check}, {reason}"
