@@ -132,7 +132,7 @@ def test_knobs_that_the_builder_calls_idle_cost_few_builds_and_are_still_tried()
     factors, idle = {(3,): 0.8, (70,): 0.8, (5,): 1.2}, {f"-k{n}" for n in range(10, 100)}
     found, builds = builds_until_it_stops(switches(100), timer(factors), idle=frozenset(idle))
     assert found == {3, 70}
-    assert builds < 36
+    assert builds <= 24
 
 
 def test_slow_builds_must_promise_more_unless_a_budget_has_been_set():

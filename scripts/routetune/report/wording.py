@@ -26,13 +26,14 @@ def phrase(changes: Mapping[str, str], layout: Layout, fixed: Mapping[str, str])
         return spell(changes)
     settings = {knob: value for knob, value in changes.items() if knob not in graph}
     pieces = []
+    if SCREEN in changes:  # its precision is that of an earlier trial
+        return brief(settings) or "the best precision so far"
     if graph and layout.operators:
         counts = Counter(map(_plain, _kinds(layout, {**fixed, **changes})))
         lowered = [(f"{n}", _TYPES[kind]) for kind, n in counts.most_common() if kind != KEEP]
         first, *rest = lowered or [("0", "in lower precision")]
         whole = f"{first[0]} of {len(layout.operators)} heavy operators {first[1]}"
         pieces += [whole, *map(" ".join, rest)]
-        pieces += ["tried on one part"] * (SCREEN in changes)
     return ", ".join([*pieces, *filter(None, [brief(settings)])])
 
 

@@ -65,6 +65,7 @@ class Problem:
     min_gain: float | None = None  # None: a gain counts where it is beyond the noise
     repeats: bool = True  # whether a route may be proposed again
     idle: frozenset[str] = frozenset()  # knobs for things that the model does not contain
+    inert: frozenset[str] = frozenset()  # knobs that the builder says found nothing to do
     guide: Guide = Guide()
     earlier: tuple[Earlier, ...] = ()  # the oldest first
     slots: int = 1  # routes that are built side by side, so that fewer take just as long

@@ -79,8 +79,8 @@ class Guided(Search):
             for term in self.space.terms
             if term.name not in steered or term.name in values
         ]
-        idle = self.problem.idle.union(*(seen.idle for seen in history if seen.route == base))
-        return Auto(replace(self.problem, space=Space(terms), idle=idle))
+        inert = frozenset[str]().union(*(seen.idle for seen in history if seen.route == base))
+        return Auto(replace(self.problem, space=Space(terms), inert=inert))
 
     def _on_part(self, whole: Auto, history: History, remaining: int | None) -> Auto | None:
         """None where screening would not pay, or the part alone does not work."""

@@ -42,8 +42,9 @@ class Grid:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.knob = np.repeat(np.arange(len(terms)), self.sizes)
         self.levels = [(t.name, v) for t, listed in zip(terms, values, strict=True) for v in listed]
-        idle = problem.idle.union(*(s.idle for s in history if s.route == problem.space.baseline))
-        self.idle = np.array([name in idle for name in self.names], dtype=bool)
+        inert = problem.inert.union(*(s.idle for s in history if s.route == problem.space.baseline))
+        self.inert = np.array([name in inert for name in self.names], dtype=bool)
+        self.idle = np.array([name in problem.idle for name in self.names], dtype=bool) | self.inert
         self.count = math.prod(len(listed) for listed in values)
         self._level = {pair: level for level, pair in enumerate(self.levels)}
         self.baseline = np.array([self._level[t.name, t.baseline] for t in terms], dtype=np.intp)

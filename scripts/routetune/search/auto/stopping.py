@@ -16,6 +16,7 @@ _AFFORDABLE = 56  # builds. In a smaller space, group tests save too few to give
 # routes are seen to share an engine, since that clears their differences at once.
 _BUILDS_PER_CAUSE, _WITH_TWINS = 3.5, 2.0
 _MOST_FOR_NOISE = 2  # times as many builds. On a busy machine, more would only chase the noise.
+_LEAST_WITH_INERT = 24  # builds, which leave room to find one that acts after all
 _IDLE_CHANGE = 0.1  # what a change of an idle knob counts for, since those are tested as a group
 _LEAST_TOLERANCE, _TOLERANCE_AT_HORIZON = 0.002, 0.04  # in log time
 # What a round must promise for each second that it takes, and at most, in log time. A search that
@@ -41,7 +42,9 @@ class Stopping:
         """The builds left until the search has cost as much as trying each change once."""
         if self.budget or not len(self._trials.times):
             return math.inf
-        sweep = max(1 + int((self._grid.sizes - 1).sum()), 2 * _LEAST_HORIZON)
+        inert = self._grid.inert  # a sweep would need one build for them all
+        sweep = 1 + int((self._grid.sizes - 1)[~inert].sum()) + int(inert.any())
+        sweep = max(sweep, _LEAST_WITH_INERT if inert.any() else 2 * _LEAST_HORIZON)
         return max(sweep + int(self._trials.positions[0]) - math.ceil(self._effort), 0)
 
     def tolerance(self, patient: bool = False, causes: float = 0, noise: float = 0) -> float:
