@@ -46,6 +46,17 @@ def test_the_fastest_accurate_rung_is_found_in_few_builds(first):
     assert sum(set(route) == {"-level"} for route in tried) <= (2 if first == 0 else 8)
 
 
+@pytest.mark.parametrize("barred_ms, goes_on", [(9.0, True), (12.0, False)])
+def test_a_precision_that_gains_no_time_is_given_up(barred_ms, goes_on):
+    search = create_search("auto", Problem(SPACE, batch=4, repeats=False, guide=Guide(**GUIDE)))
+    history = [
+        Observation(SPACE.baseline, 10.0),
+        Observation(SPACE.make({"-level": "0"}), None, barred_ms=barred_ms),
+        Observation(SPACE.make({"-level": "17"}), 10.5),
+    ]
+    assert ("-level" in search.propose(history, None)[0].as_dict()) == goes_on
+
+
 def test_survivors_of_a_part_are_confirmed_on_the_whole():
     best, tried = searched(timing, part=1, **GUIDE)
     assert best == {"-k3": "on", "-level": "0"}

@@ -21,6 +21,7 @@ class Observation:
     drift: float = 0.0  # the log of the default's time beside this route over its usual time
     seconds: float = 0.0  # that the whole trial took
     idle: frozenset[str] = frozenset()  # knobs that the builder says found nothing to do in it
+    barred_ms: float | None = None  # its time, where it ran but broke a limit
 
 
 History = Sequence[Observation]

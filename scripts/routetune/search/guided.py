@@ -1,5 +1,6 @@
 """`auto` where more is known of a model: it settles precision first, and screens on a part."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from routetune.space.space import Space
 
 _CONFIRMATIONS = 3  # builds of the whole model that are kept back from screening
 _WORTH_SCREENING = 12  # changes to try, and builds to try them with
+_FUTILE = 2  # candidates that are no faster than the default, after which their list is given up
 _PROMISING = 0.98  # the estimated ratio of time at which a single change is confirmed
 
 
@@ -55,7 +57,12 @@ class Guided(Search):
         """Narrows each list of precision candidates down to the first one that passes."""
         passed = {seen.route: seen.time_ms is not None for seen in history}
         lists, routes = self._candidates(), []
+        times = {seen.route: ms for seen in history if (ms := seen.time_ms or seen.barred_ms)}
         for listed in lists:
+            timed = [times[route] for route in listed if route in times]
+            # The others lower fewer operators, so they have no gain to find either.
+            if len(timed) >= _FUTILE and min(timed) >= times.get(self.space.baseline, math.inf):
+                continue
             high = next((at for at, route in enumerate(listed) if passed.get(route)), len(listed))
             low = max((at + 1 for at in range(high) if listed[at] in passed), default=0)
             ways = max(1, self.problem.batch // (2 * len(lists))) + 1

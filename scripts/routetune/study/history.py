@@ -229,7 +229,7 @@ class Planner:
 def _observation(trial: Trial, usable: bool) -> Observation:
     seconds, idle = trial.record.get("wall_s", 0), frozenset(trial.record.get("idle", ()))
     if not usable:
-        return Observation(trial.route, None, seconds=seconds)
+        return Observation(trial.route, None, seconds=seconds, barred_ms=trial.time_ms)
     timed = trial.time_ms, trial.noise, trial.fingerprint, trial.drift
     return Observation(trial.route, *timed, seconds, idle)
 
