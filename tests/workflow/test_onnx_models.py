@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from routetune.cli.export import export
-from tests import models
+from tests import gpu_models, models
 from tests.project import ROOT, thorough
 
 QUICK = {"warmup_seconds": 0.002, "min_seconds": 0.005, "max_seconds": 0.02}
@@ -113,3 +113,12 @@ def test_the_same_config_uses_tensorrt_where_there_is_a_gpu(mlp):
         mlp.env[variable] = "11.9.0.1"
         mlp.run(budget={"builds": 1})
         assert len(builds(mlp)) == 3 + count
+
+
+@pytest.mark.thorough
+def test_a_transformer_gets_the_offline_fusions_unasked(project):
+    path = models.save(gpu_models.transformer(layers=3)[0], project.folder / "net.onnx")
+    project.run(model=path, timing=QUICK, threads=1, budget={"builds": 16})
+    tried = [project.trial(row["index"]) for row in project.trials]
+    assert [one["changes"] for one in tried[1:3]] == [{"-fusions": "bert"}, {"-fusions": "gpt2"}]
+    assert tried[1]["status"] == "ok" and len(tried) > 3

@@ -65,6 +65,7 @@ class Setup:
     repairable: bool = True  # whether another route may work where the default does not
     against_default: bool = False  # whether the default route's outputs are the reference
     knobs: list[KnobEntry] = field(default_factory=list)  # the workload's own
+    whole: list[str] = field(default_factory=list)  # knobs that rewrite the whole model's graph
     constraints: list[str] = field(default_factory=list)  # as in the config; they need no trial
     notes: list[str] = field(default_factory=list)  # sentences for the console and the log
 

@@ -15,6 +15,11 @@ def guide_of(study: Study) -> Guide:
             kind for kind in layout.kinds if steered and kind in (study.knobs[ROOT].values or ())
         ]
         candidates = [[{ROOT: kind}] for kind in kinds]
+    # A part does not show what these do, so each value is a candidate beside the precisions.
+    for term in study.space.terms:
+        if term.name in study.probed.setup.whole and term.alternatives:
+            candidates += [[{term.name: value}] for value in term.alternatives]
+            steered |= {term.name}
     varied = {term.name for term in study.space.terms if term.alternatives} - steered
     # One part, at one shape, says nothing of another's precision or of other shapes.
     screens = study.settings.screen_on == "part" and not study.settings.mix

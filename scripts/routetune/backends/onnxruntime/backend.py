@@ -49,6 +49,9 @@ class OnnxRuntime(OnCpu):
     def set_up(self, kept: Path) -> Setup:
         """Only `-int8` reaches the bodies of If and Loop, so it is swept where they matter."""
         setup = super().set_up(kept)
+        if {"MatMul", "Softmax"} <= {*(self.workload.operators or ())}:
+            fusions = replace(knobs.FUSIONS, swept=True)
+            setup = replace(setup, knobs=[*setup.knobs, fusions.entry()], whole=[fusions.name])
         if self.workload.reach.get(IN_A_BODY, 0) < _WORTH_LOWERING:
             return setup
         swept = replace(knobs.INT8, swept=True).entry()

@@ -37,6 +37,13 @@ options = ort.SessionOptions()
 options.log_severity_level, options.intra_op_num_threads = 1, 1
 ort.InferenceSession(get_example("sigmoid.onnx"), options, ["CPUExecutionProvider"])
 """
+FUSIONS = Knob(
+    "-fusions",
+    "off",
+    ("off", "bert", "gpt2"),
+    "The offline transformer fusions for a family of models. bert also suits a ViT.",
+    swept=False,  # except in a model that may have attention
+)
 INT8 = Knob(
     "-int8",
     "off",
@@ -60,8 +67,7 @@ def all_knobs(threads: int) -> Iterator[Knob]:
     yield Knob("-block_base", "0", ("0", "4"), "With 4, threads get work in shrinking blocks.")
     yield threads_knob(threads)
     yield _switch("-gelu_approximation", "off", "Compute GELU through tanh.", "lossy")
-    text = "The offline transformer fusions for a family of models. bert also suits a ViT."
-    yield Knob("-fusions", "off", ("off", "bert", "gpt2", "bart", "t5"), text, swept=False)
+    yield FUSIONS
     yield INT8
 
 
