@@ -24,7 +24,7 @@ def studies(config: Json) -> list[Json]:
     if not isinstance(listed := config.get("backend"), list):
         return _on_one_backend(config)
     each = [_on_one_backend(config | {"backend": name}) for name in listed]
-    if len({*listed} - {AUTO}) < max(len(listed), 1):
+    if len({*listed} - {AUTO, None}) < max(len(listed), 1):
         raise ConfigError(
             "A list under backend must name each back end once, and cannot have auto."
         )

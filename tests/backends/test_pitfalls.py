@@ -158,4 +158,4 @@ def test_a_library_of_operators_serves_the_reference_and_the_engine(tmp_path, pl
     engines.backend.build({}, folder)
     Path(library).unlink()
     runpy.run_path(str(folder / "load.py"))["load"]()
-    assert Path("calls").read_text() == "...."
+    assert Path("calls").read_text() == "....."  # to build, to find idle optimizers, and to load

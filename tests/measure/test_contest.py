@@ -42,6 +42,7 @@ def test_each_model_and_shape_has_a_contest_of_its_own():
     [
         ([], "each back end once"),
         (["openvino", "openvino"], "each back end once"),
+        ([None], "each back end once"),
         (["auto", "openvino"], "cannot have auto"),
         (["openvino", "tensorrt"], "one device"),
         (["onnxruntime", "openvin"], "Did you mean 'openvino'"),

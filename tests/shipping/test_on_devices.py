@@ -171,7 +171,7 @@ def test_the_targets_apply_and_verify(project):
     with_mlp(project).run(routes="-precision=int8", accuracy=LIMIT)
     models.save(models.mlp(seed=1), project.folder / "retrained.onnx")
     output = project.run("apply", model="retrained.onnx", policy="results/net/policy.json")
-    assert "the policy's route" in output and "the default route" not in output
+    assert "the policy results/" in output and "the default route" not in output
     assert project.study["mode"] == "normal"
 
     write_samples(project.folder / "fresh", 5, seed=1)

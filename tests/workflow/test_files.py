@@ -170,6 +170,7 @@ def test_a_merged_model_is_replaced_only_if_it_is_ours(net, since):
     assert merged.read_text() == "the user's"
 
 
+@pytest.mark.thorough
 def test_another_model_of_the_same_name_is_refused_but_new_weights_are_not(net):
     net.run()
     before = contents(net.results / "model/best")
@@ -208,6 +209,7 @@ def test_the_manifest_has_this_runs_losses_where_the_engine_is_the_same(net):
     assert [one["accuracy"]["samples"] for one in manifests] == [1, 2]
 
 
+@pytest.mark.thorough
 def test_a_failed_rerun_leaves_no_success_in_the_summary_or_the_report(tuned):
     good, study = dict(tuned.config), tuned.study
     for fault, cause in [

@@ -66,6 +66,7 @@ def test_the_same_bytes_under_another_name_or_date_are_the_same_study(project):
     assert project.new_builds() == []
 
 
+@pytest.mark.thorough
 def test_a_changed_threshold_judges_the_stored_losses_again(project):
     losses = {"-a=on": 0.2, "-b=on": 0.02}
     project.use_trtexec(*REFERENCES, "--accuracyThreshold=0.1", factors=HELPFUL, losses=losses)

@@ -141,6 +141,7 @@ def test_a_second_live_run_is_refused(project):
     assert project.new_builds() == ALL
 
 
+@pytest.mark.thorough
 def test_random_kills_lose_nothing(project):
     assert kill_at_random(project, kills=5, random=random.Random(0), knobs=16)[0] == 5
 
@@ -178,6 +179,7 @@ def test_a_fault_in_our_own_code_is_no_mark_against_a_route(project, method, err
     assert project.statuses == {"": "ok", "-a=on": "ok"}
 
 
+@pytest.mark.thorough
 def test_damaged_results_and_engines_are_made_again(project):
     project.use_trtexec(factors={"-a=on": 0.5}).run(routes="-a=[on|off] -b=[on|off]")
     project.new_builds()
