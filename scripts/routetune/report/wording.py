@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from routetune.space.knobs import Knobs
-from routetune.space.precision import KEEP, KINDS, SCREEN, Layout, Operator, shapes_the_graph
+from routetune.space.precision import (
+    KEEP,
+    KINDS,
+    SCREEN,
+    Layout,
+    Operator,
+    is_precision,
+    shapes_the_graph,
+)
 from routetune.space.route import spell
 
 _LINE = 70  # characters of a route that still read at a glance
@@ -28,13 +36,13 @@ def phrase(changes: Mapping[str, str], layout: Layout, fixed: Mapping[str, str])
     pieces = []
     if SCREEN in changes:  # its precision is that of an earlier trial
         return brief(settings) or "the best precision so far"
-    if graph and layout.operators:
+    if graph and layout.operators and any(map(is_precision, {**fixed, **changes})):
         counts = Counter(map(_plain, _kinds(layout, {**fixed, **changes})))
         lowered = [(f"{n}", _TYPES[kind]) for kind, n in counts.most_common() if kind != KEEP]
         first, *rest = lowered or [("0", "in lower precision")]
         whole = f"{first[0]} of {len(layout.operators)} heavy operators {first[1]}"
         pieces += [whole, *map(" ".join, rest)]
-    return ", ".join([*pieces, *filter(None, [brief(settings)])])
+    return ", ".join([*pieces, *filter(None, [brief(settings)])]) or brief(changes)
 
 
 def brief(changes: Mapping[str, str]) -> str:
